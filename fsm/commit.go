@@ -56,19 +56,6 @@ func (t *txn) runRequest(c *Command) Reply {
 	}
 }
 
-// blind reports whether a command reads nothing and changes no store's policy or progress.
-func (t *txn) blind(c *Command) bool {
-	if c.Kind != CommandCommit && c.Kind != CommandBatch || c.Receiver != "" || c.IdempotencyKey != "" {
-		return false
-	}
-	for i := range c.Ops {
-		if s := t.stores[c.StoreIDs[i]]; s == nil || !s.blind(&c.Ops[i]) {
-			return false
-		}
-	}
-	return true
-}
-
 // away reports whether operation i of a commit is for another partition.
 func (t *txn) away(c *Command, i int) bool { return c.Targets != nil && c.Targets[i] != t.partition }
 

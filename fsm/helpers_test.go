@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -43,7 +44,34 @@ type rig struct {
 }
 
 func emptyRig(t testing.TB, db *storage.DB, partition int) *rig {
-	return &rig{Machine: must(Open(must(db.NewSpace()), partition)), t: t, db: db, now: epoch}
+	m := must(Open(must(db.NewSpace()), partition))
+	m.txn.src = fleetingReader{m.txn.src}
+	return &rig{Machine: m, t: t, db: db, now: epoch}
+}
+
+// fleetingReader spoils the values of an iterator once it is closed, as Pebble may, so that a write that keeps one shows.
+type fleetingReader struct{ storage.Reader }
+
+type fleetingIterator struct {
+	storage.Iterator
+	lent [][]byte
+}
+
+func (f fleetingReader) NewIter(lower, upper []byte) (storage.Iterator, error) {
+	it, err := f.Reader.NewIter(lower, upper)
+	return &fleetingIterator{Iterator: it}, err
+}
+
+func (f *fleetingIterator) Value() []byte {
+	f.lent = append(f.lent, bytes.Clone(f.Iterator.Value()))
+	return f.lent[len(f.lent)-1]
+}
+
+func (f *fleetingIterator) Close() error {
+	for _, value := range f.lent {
+		clear(value)
+	}
+	return f.Iterator.Close()
 }
 
 func allKinds() Revision {

@@ -32,9 +32,9 @@ func (r *reader) recall(hash memoHash) []byte {
 }
 
 func (t *txn) remember(hash memoHash, value []byte) {
-	key, stamp := memoKey(t.memoPeriod, hash[:]), wire.AppendInt(nil, t.clock)
-	t.batch.Set(key, stamp, value)
-	t.memoBytes += int64(len(key) + len(stamp) + len(value))
+	key, stamped := memoKey(t.memoPeriod, hash[:]), append(wire.AppendInt(nil, t.clock), value...)
+	t.batch.Set(key, stamped)
+	t.memoBytes += int64(len(key) + len(stamped))
 }
 
 // forget moves to the clock's period and drops those that are over.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/statenode/statenode/api"
 	"github.com/statenode/statenode/internal/storage"
 )
 
@@ -36,7 +35,6 @@ type Machine struct {
 	txn      txn
 	encoded  [][]byte
 	commands []Command
-	ops      opBuffer
 }
 
 // published is the state after an Apply. It never changes.
@@ -50,7 +48,9 @@ type published struct {
 func Open(space storage.Space, partition int) (*Machine, error) {
 	m := &Machine{space: space, live: space}
 	t := &m.txn
-	t.src, t.limits = space, defaultLimits()
+	t.batch, t.limits = space.NewBatch(), defaultLimits()
+	t.src = t.batch
+	defer t.release()
 	t.loadState()
 	t.loadStores()
 	mark := t.get([]byte{tagMark})
@@ -69,8 +69,8 @@ func Open(space storage.Space, partition int) (*Machine, error) {
 
 // SetMark stores the mark of a space that is fresh or just loaded, before Open. It does not wait for the disk.
 func SetMark(space storage.Space, mark []byte) error {
-	batch := space.NewBatch(false)
-	defer batch.Close()
+	batch := space.NewBatch()
+	defer batch.Reset()
 	batch.Set([]byte{tagMark}, mark)
 	return batch.Commit()
 }
@@ -88,17 +88,29 @@ func (m *Machine) Clock() int64 { return m.published.Load().clock }
 func (m *Machine) NextDue() int64 { return m.published.Load().due }
 
 // Apply applies log entries and stores mark with their effects, in one batch that is not synced. It returns a reply for
-// each command of each entry, and keeps nothing of its arguments. A bad command gets a reply with an error. An error from
-// Apply means a broken disk or an entry that cannot be read: nothing was stored, and every later call fails too.
+// each command of each entry, and may keep parts of the entries, which must not change. A bad command gets a reply with an
+// error. An error from Apply means a broken disk or an entry that cannot be read: nothing was stored, and every later call
+// fails too.
 func (m *Machine) Apply(entries [][]byte, mark []byte) ([][]Reply, error) {
+	m.txn.results = nil
+	replies, err := m.apply(entries, mark)
+	m.txn.results = nil
+	return replies, err
+}
+
+// Follow is Apply for entries whose replies nobody waits for. They hold only until the next call, which reuses their memory.
+func (m *Machine) Follow(entries [][]byte, mark []byte) ([][]Reply, error) {
+	m.txn.results = recycle(m.txn.results)
+	return m.apply(entries, mark)
+}
+
+func (m *Machine) apply(entries [][]byte, mark []byte) ([][]Reply, error) {
 	t := &m.txn
 	if t.err != nil {
 		return nil, t.err
 	}
 	defer m.reset()
 	replies, stamps := m.decode(entries)
-	t.batch = m.space.NewBatch(slices.ContainsFunc(m.commands, func(c Command) bool { return !t.blind(&c) }))
-	t.src, t.results = t.batch, make([]api.Result, len(m.ops.ops))
 	defer t.release()
 
 	commands := m.commands
@@ -142,7 +154,7 @@ func (m *Machine) decode(entries [][]byte) (replies [][]Reply, stamps []int64) {
 	}
 	m.commands = slices.Grow(m.commands, len(m.encoded))[:len(m.encoded)]
 	for i, data := range m.encoded {
-		if c := &m.commands[i]; c.decode(data, &m.ops) != nil {
+		if c := &m.commands[i]; c.decode(data, &m.txn.ops) != nil {
 			*c = Command{}
 		}
 	}
@@ -151,7 +163,7 @@ func (m *Machine) decode(entries [][]byte) (replies [][]Reply, stamps []int64) {
 
 // reset empties the buffers of one Apply, so that they pin no entries, and keeps those of a usual size.
 func (m *Machine) reset() {
-	m.encoded, m.commands, m.ops.ops, m.ops.stores = recycle(m.encoded), recycle(m.commands), recycle(m.ops.ops), recycle(m.ops.stores)
+	m.encoded, m.commands = recycle(m.encoded), recycle(m.commands)
 }
 
 func recycle[T any](buf []T) []T {

@@ -102,7 +102,6 @@ func (c countingIterator) Value() []byte {
 // reads returns how much a command reads, and leaves it unapplied.
 func (r *rig) reads(c *Command) (n int) {
 	t := &r.txn
-	t.batch = r.space.NewBatch(true)
 	t.src = countingReader{t.batch, &n}
 	expect(r.t, "error", t.run(c).Err, nil)
 	t.release()
@@ -253,8 +252,8 @@ func (failingReader) NewIter(_, _ []byte) (storage.Iterator, error) {
 }
 
 func (r *rig) overwrite(key, value []byte) {
-	batch := r.space.NewBatch(false)
-	defer batch.Close()
+	batch := r.space.NewBatch()
+	defer batch.Reset()
 	batch.Set(key, value)
 	check(r.t, batch.Commit())
 }

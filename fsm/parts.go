@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
@@ -26,10 +25,10 @@ func (p *partBody) append(b []byte) []byte {
 	return appendOps(b, p.ops, p.stores)
 }
 
-func decodePartBody(data []byte) (partBody, error) {
+func decodePartBody(data []byte, buf *opBuffer) (partBody, error) {
 	in := wire.NewReader(data)
 	p := partBody{revision: in.Uint(), receiver: in.Text(), remember: in.Bool()}
-	p.ops, p.stores = new(opBuffer).read(&in)
+	p.ops, p.stores = buf.read(&in)
 	return p, in.Done()
 }
 
@@ -48,9 +47,8 @@ func (t *txn) post(c *Command) (parts []Part) {
 		}
 		l := t.link(target)
 		l.sent++
-		t.scratch = body.append(t.scratch[:0])
-		part := Part{PartID: PartID{Target: target, Number: l.sent}, Home: t.partition, Body: bytes.Clone(t.scratch)}
-		t.batch.Set(outboxKey(part.PartID), part.Body)
+		part := Part{PartID: PartID{Target: target, Number: l.sent}, Home: t.partition, Body: body.append(nil)}
+		t.batch.Share(outboxKey(part.PartID), nil, part.Body)
 		t.partBytes[part.PartID] = len(part.Body)
 		t.outboxParts++
 		t.outboxBytes += int64(len(part.Body))
@@ -67,20 +65,14 @@ func (r *reader) outbox(q *Query) Reply {
 	page, l := newPage(q), r.loadLinks().of(q.Part.Target)
 	page.atLeastOne = true
 	after := PartID{Target: q.Part.Target, Number: max(q.Part.Number, l.acked)}
-	r.walkOutbox(after, l.sent, func(number uint64, body []byte) bool {
+	r.walk(append(outboxKey(after), 0), append(outboxKey(PartID{after.Target, l.sent}), 0), forward, func(key, body []byte) bool {
+		number := binary.BigEndian.Uint64(key[len(key)-8:])
 		if reply.More = !page.add(len(body)); !reply.More {
 			reply.Parts = append(reply.Parts, Part{PartID: PartID{after.Target, number}, Home: r.partition, Body: r.keep(body)})
 		}
 		return !reply.More
 	})
 	return reply
-}
-
-// walkOutbox visits one target's parts that follow after, up to number last.
-func (r *reader) walkOutbox(after PartID, last uint64, visit func(number uint64, body []byte) bool) {
-	r.walk(append(outboxKey(after), 0), append(outboxKey(PartID{after.Target, last}), 0), forward, func(key, body []byte) bool {
-		return visit(binary.BigEndian.Uint64(key[len(key)-8:]), body)
-	})
 }
 
 func (t *txn) ack(c *Command) Reply {
@@ -119,7 +111,7 @@ func (t *txn) deliver(c *Command) Reply {
 	bodies := make([]partBody, len(c.Parts))
 	for i, part := range c.Parts {
 		var err error
-		if bodies[i], err = decodePartBody(part.Body); err != nil || part.Target != t.partition || part.Home != c.Parts[0].Home {
+		if bodies[i], err = decodePartBody(part.Body, &t.ops); err != nil || part.Target != t.partition || part.Home != c.Parts[0].Home {
 			return refuse(api.CodeInvalid, "part %d from partition %d is not whole, or not for this delivery", part.Number, part.Home)
 		}
 		reply.Applied = t.links.of(part.Home).applied
@@ -145,7 +137,7 @@ func (t *txn) deliver(c *Command) Reply {
 // applyPart cannot fail: the home has judged the operations, so only one whose store has since been deleted is left out.
 func (t *txn) applyPart(part *Part, body *partBody) Outcome {
 	t.newVersion()
-	outcome := Outcome{Number: part.Number, Results: make([]api.Result, len(body.ops))}
+	outcome := Outcome{Number: part.Number, Results: t.newResults(len(body.ops))}
 	for i := range body.ops {
 		op, res, p := &body.ops[i], &outcome.Results[i], t.revision.byID[body.stores[i]]
 		if *res = blankResult(p, op); admit(p, op) == nil && op.Kind.Writes() {

@@ -171,7 +171,7 @@ func (t *txn) reap(s *store, key, raw []byte) {
 		t.saveHead(&h)
 	} else if h.touched > at.written {
 		rec := at.record
-		rec.written = h.touched
+		rec.written, rec.value = h.touched, bytes.Clone(rec.value) // raw may be an iterator's
 		t.replace(s, &at, rec)
 	}
 }

@@ -21,7 +21,7 @@ type store struct {
 	dirty bool
 }
 
-// txn is the writing side of a Machine. Between calls to Apply it holds the state; during one, it reads through its batch.
+// txn is the writing side of a Machine. It reads through its batch, which is empty between calls to Apply.
 type txn struct {
 	reader
 	limits limits
@@ -35,7 +35,9 @@ type txn struct {
 	batch      *storage.Batch
 	dirty      []*store
 	linksDirty bool
-	results    []api.Result
+	// ops and results hold those of one Apply.
+	ops     opBuffer
+	results []api.Result
 
 	// events counts those of the current version. quiet is set while a tick has yet to need a version.
 	events uint32
@@ -66,10 +68,10 @@ func (t *txn) note(key, old []byte) {
 	}
 }
 
-// set writes prefix and value together in place of old, which is nil if the key is absent and must stay unchanged.
+// set writes prefix and value together in place of old, which is nil if the key is absent. Neither value nor old may change.
 func (t *txn) set(key, old, prefix, value []byte) {
 	t.note(key, old)
-	t.batch.Set(key, prefix, value)
+	t.batch.Share(key, prefix, value)
 }
 
 func (t *txn) delete(key, old []byte) {
@@ -131,14 +133,14 @@ func (t *txn) link(partition int) *link {
 	return &t.links[partition]
 }
 
-// newResults returns n blank results. Those of one Apply share an allocation.
+// newResults returns n blank results. Those of one Apply mostly share an allocation.
 func (t *txn) newResults(n int) []api.Result {
-	if n > len(t.results) {
-		return make([]api.Result, n)
+	if len(t.results)+n > cap(t.results) {
+		t.results = make([]api.Result, 0, max(n, len(t.ops.ops), 2*cap(t.results)))
 	}
-	results := t.results[:n:n]
-	t.results = t.results[n:]
-	return results
+	start, end := len(t.results), len(t.results)+n
+	t.results = t.results[:end]
+	return t.results[start:end:end]
 }
 
 // loadStores fills in what only the writing side needs.
@@ -172,8 +174,9 @@ func (t *txn) flush() {
 
 // release lets go of all that belongs to one Apply.
 func (t *txn) release() {
-	t.batch.Close()
-	t.batch, t.src, t.results, t.arena = nil, nil, nil, nil
+	t.batch.Reset()
+	t.arena = nil
+	t.ops.ops, t.ops.stores = recycle(t.ops.ops), recycle(t.ops.stores)
 	if cap(t.scratch) > 64<<10 {
 		t.scratch = nil
 	}

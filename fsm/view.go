@@ -133,8 +133,8 @@ func (v *View) Hash(ctx context.Context) (string, error) {
 // dropped, and part numbers start again with an empty outbox, so the caller must first have delivered every part. Equal
 // arguments give equal states. It does not wait for the disk.
 func Rebase(space storage.Space, birth Rebirth) error {
-	t := txn{reader: reader{src: space}, batch: space.NewBatch(false)}
-	defer t.batch.Close()
+	t := txn{reader: reader{src: space}, batch: space.NewBatch()}
+	defer t.batch.Reset()
 	t.loadState()
 	t.loadStores()
 	t.version = max(t.version, uint64(max(birth.Time, 0)))

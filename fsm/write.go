@@ -70,7 +70,7 @@ func (t *txn) writeBlind(s *store, op *api.Op, res *api.Result) {
 	}
 	rec := record{version: t.version, written: t.clock}
 	t.scratch = rec.appendPrefix(t.scratch[:0])
-	t.batch.Set(t.key, t.scratch, op.Value)
+	t.batch.Share(t.key, t.scratch, op.Value)
 	res.Version = t.version
 }
 
@@ -93,7 +93,7 @@ func (t *txn) put(s *store, h *head, at *slot, rec record) {
 	t.emitAbout(s, api.EventPut, h, &slot{key: at.key, record: rec, expires: s.expires(&rec, h)})
 }
 
-// replace stores rec in a slot and moves its index key.
+// replace stores rec, whose value it keeps, in a slot and moves its index key.
 func (t *txn) replace(s *store, at *slot, rec record) {
 	rec.aged = rec.own == 0 && s.TTL > 0
 	t.scratch = rec.appendPrefix(t.scratch[:0])

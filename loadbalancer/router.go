@@ -168,12 +168,14 @@ func (r *Router) Read(ctx context.Context, partition int, q *fsm.Query, stale bo
 // ReadHere answers a query on each of several partitions, with one confirmation round and no goroutine. It returns nil
 // unless this node leads them all, and an empty reply for a partition that fails or refuses. Read should then be asked.
 func (r *Router) ReadHere(ctx context.Context, partitions []int, queries []fsm.Query) []fsm.Reply {
-	reads := make([]replica.PendingRead, len(partitions))
+	leaders := make([]*replica.Replica, len(partitions))
 	for i, partition := range partitions {
-		local := r.cfg.Host.Get(partition)
-		if local == nil || local.Group().Leadership() == nil {
+		if leaders[i] = r.cfg.Host.Get(partition); leaders[i] == nil || leaders[i].Group().Leadership() == nil {
 			return nil
 		}
+	}
+	reads := make([]replica.PendingRead, len(partitions))
+	for i, local := range leaders {
 		reads[i] = local.BeginRead(ctx, consensus.Witness{})
 	}
 	replies := make([]fsm.Reply, len(reads))

@@ -100,3 +100,6 @@ func (b *Bolt) Get(key []byte) ([]byte, error) {
 
 // WaitSynced implements Log. Bolt has synced by the time StoreLogs returns.
 func (*Bolt) WaitSynced() {}
+
+// Release implements Log.
+func (b *Bolt) Release(before uint64, _ int64) error { return b.DeleteRange(0, before-1) }

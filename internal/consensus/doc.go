@@ -41,7 +41,7 @@ type Machine interface {
 	// Mark returns the mark stored last, or nil if the machine is empty.
 	Mark() []byte
 	// Apply applies entries, of which there may be none, and returns a result for each. It stores mark atomically with
-	// their effects, no less durably than the Log stores a deletion. An error stops the node.
+	// their effects, no less durably than the Log acts on a later Release. An error stops the node.
 	Apply(entries [][]byte, mark []byte) ([]any, error)
 	// Export calls send with the mark and contents of one immutable view.
 	Export(ctx context.Context, send func(ctx context.Context, mark []byte, body func(io.Writer) error) error) error
@@ -61,6 +61,9 @@ type Staged interface {
 type Log interface {
 	raft.LogStore
 	WaitSynced()
+	// Release gives up the entries before an index, which take so many bytes. It may delete them later, and a restart may
+	// bring them back.
+	Release(before uint64, bytes int64) error
 }
 
 // Stable durably stores a group's term and vote. Get returns nil for a missing key.

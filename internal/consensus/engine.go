@@ -25,6 +25,8 @@ const (
 	// commitTimeout is how soon followers hear of a commit that no append follows.
 	commitTimeout    = 50 * time.Millisecond
 	maxAppendEntries = 64
+	// applyBytes of entries are applied at a time, so that what is decoded is still in the processor's cache when it is used.
+	applyBytes = 128 << 10
 )
 
 var (
@@ -166,7 +168,11 @@ func (e *engine) ask(command any) (any, error) {
 // ApplyBatch implements raft.BatchingFSM.
 func (e *engine) ApplyBatch(logs []*raft.Log) []any {
 	for rest := logs; len(rest) > 0 && !e.failed; {
-		n := slices.IndexFunc(rest, isCheckpoint) + 1
+		size := 0
+		n := 1 + slices.IndexFunc(rest, func(l *raft.Log) bool {
+			size += len(l.Data)
+			return size >= applyBytes || isCheckpoint(l)
+		})
 		if n == 0 {
 			n = len(rest)
 		}

@@ -187,11 +187,11 @@ func TestBoltNamesADamagedEntry(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add((&message{kind: kindAppend, to: 1, from: []byte("a"), term: 2, entries: commands(0, 2, "x")}).encode())
+	f.Add((&message{kind: kindAppend, to: 1, from: []byte("a"), term: 2, entries: commands(0, 2, "x")}).append(nil))
 	f.Add((&answer{ok: true, term: 3}).encode())
 	f.Add(FoundingMark([]ident.Replica{{Node: 1, Serial: 2}}))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		roundTrip(t, b, decodeMessage, (*message).encode)
+		roundTrip(t, b, decodeMessage, func(m *message) []byte { return m.append(nil) })
 		roundTrip(t, b, decodeAnswer, func(a answer) []byte { return a.encode() })
 		if len(b) > 0 {
 			roundTrip(t, b, decodeMark, (*mark).encode)

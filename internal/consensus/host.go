@@ -51,6 +51,7 @@ type Host struct {
 	cancel   context.CancelFunc
 	wg       sync.WaitGroup
 	installs chan struct{}
+	buffers  sync.Pool // of *[]byte, for messages
 
 	mu     sync.RWMutex
 	groups map[uint64]*Group // by serial
@@ -80,6 +81,7 @@ func NewHost(cfg HostConfig) *Host {
 		cfg.Busy = func() bool { return false }
 	}
 	h := &Host{cfg: cfg, started: time.Now(), installs: make(chan struct{}, maxInstalls), groups: map[uint64]*Group{}, probes: map[ident.Node][]probe{}}
+	h.buffers.New = func() any { return new([]byte) }
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	cfg.Network.Handle(transport.MethodRaftUrgent, h.receive)
 	cfg.Network.Handle(transport.MethodRaftAppend, h.receive)

@@ -73,7 +73,7 @@ func (l *leadership) install(p *peer) (a answer, err error) {
 	err = g.cfg.Machine.Export(p.ctx, func(ctx context.Context, mark []byte, body func(io.Writer) error) error {
 		return g.host.cfg.Network.Stream(ctx, p.id.Node, transport.MethodInstall, func(conn io.ReadWriter) (err error) {
 			m := &message{kind: kindInstall, to: p.id.Serial, from: g.id, term: l.term, mark: mark}
-			if err := writeFrame(conn, m.encode()); err != nil {
+			if err := writeFrame(conn, m.append(nil)); err != nil {
 				return err
 			}
 			if a, err = readFrame(conn, decodeAnswer); err != nil || a.ok || a.term > l.term {

@@ -127,7 +127,7 @@ func (l *leadership) heard(p *peer, a answer, match uint64) (spare bool) {
 		return false
 	}
 	l.update(func() {
-		spare = match > p.match && l.storedWithout(p, match)
+		spare = match > p.match && l.isSpare(p, match)
 		p.heard, p.commit, p.match = time.Now(), a.commit, max(p.match, match)
 		p.silent = false
 		p.lag.observe(a.applied, l.g.mark.Load().index)

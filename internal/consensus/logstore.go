@@ -15,8 +15,8 @@ const (
 	// entryOverhead stands for an entry's key and header, so that a log of tiny entries is bounded too.
 	entryOverhead = 64
 	recentBytes   = 512 << 10
-	// maxTrimStep is how much may be dropped before dropping is worth a range deletion.
-	maxTrimStep = 1 << 20
+	// maxTrimStep is how much is released at a time.
+	maxTrimStep = 32 << 10
 )
 
 // logStore is the raft.LogStore. It knows each entry's size, so that the log is cut by bytes, and serves the newest
@@ -75,8 +75,9 @@ func (s *logStore) align(m *mark) error {
 	if ok, err := s.holds(m); ok || err != nil || m.index == 0 {
 		return err
 	}
-	if first, last := s.bounds(); first != 0 {
-		if err := s.DeleteRange(first, last); err != nil {
+	if _, last := s.bounds(); last != 0 {
+		// From the very start, or entries that were released could come back with a gap behind them.
+		if err := s.DeleteRange(1, last); err != nil {
 			return err
 		}
 	}
@@ -168,7 +169,7 @@ func (s *logStore) DeleteRange(from, to uint64) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ends = s.ends[:from-s.first]
+	s.ends = s.ends[:max(from, s.first)-s.first]
 	s.recent = slices.DeleteFunc(s.recent, func(l *raft.Log) bool { return l.Index >= from })
 	return nil
 }
@@ -185,17 +186,25 @@ func (s *logStore) trim(applied, common uint64, budget int64) error {
 	if s.offset(keep)-s.start < min(maxTrimStep, budget/4) {
 		keep = first
 	}
+	bytes := s.offset(keep) - s.start
 	s.start, s.ends, s.first = s.offset(keep), s.ends[keep-first:], keep
 	s.evict(applied)
 	s.mu.Unlock()
 	if keep == first {
 		return nil
 	}
-	return s.Log.DeleteRange(first, keep-1)
+	return s.Release(keep, bytes)
 }
 
 func (s *logStore) size() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.offset(s.next()) - s.start
+}
+
+// after returns the log's last index, and the bytes that follow an entry.
+func (s *logStore) after(index uint64) (last uint64, bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.next() - 1, s.offset(s.next()) - s.offset(min(max(index+1, s.first), s.next()))
 }

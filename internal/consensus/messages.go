@@ -1,6 +1,8 @@
 package consensus
 
 import (
+	"slices"
+
 	"github.com/hashicorp/raft"
 
 	"github.com/statenode/statenode/internal/wire"
@@ -36,12 +38,12 @@ type message struct {
 	mark     []byte
 }
 
-func (m *message) encode() []byte {
+func (m *message) append(b []byte) []byte {
 	size := 96 + len(m.mark)
 	for _, e := range m.entries {
 		size += 16 + len(e.Data)
 	}
-	b := wire.AppendBytes(wire.AppendUint(append(make([]byte, 0, size), byte(m.kind)), m.to), m.from)
+	b = wire.AppendBytes(wire.AppendUint(append(slices.Grow(b, size), byte(m.kind)), m.to), m.from)
 	for _, v := range [...]uint64{m.term, m.index, m.indexTerm, m.commit, m.applied, m.common} {
 		b = wire.AppendUint(b, v)
 	}

@@ -10,6 +10,9 @@ import (
 	"github.com/statenode/statenode/internal/wire"
 )
 
+// busyApplyPause is how long a follower on a busy node lets small entries gather before it applies them.
+const busyApplyPause = 200 * time.Millisecond
+
 func (g *Group) receive(m *message) (answer, error) {
 	e := g.engine.Load()
 	if e == nil {
@@ -59,11 +62,15 @@ func isProposal(l *raft.Log) bool {
 	return l.Type == raft.LogCommand && t.number != 0
 }
 
-// applyLater reports whether a busy follower should not yet hear of a commit. Nobody waits for its applies, and many
+// applyLater reports whether a follower under steady writes should not yet hear of a commit. Nobody waits for its applies, and many
 // entries at once cost far less than one by one. If no entry follows, an empty append brings the news.
 func (e *engine) applyLater() bool {
-	now := time.Now()
-	if last := e.commitNews.Load(); last != nil && now.Sub(*last) < commitTimeout && e.g.cfg.Group != ident.Catalog {
+	g, now, pause := e.g, time.Now(), commitTimeout
+	if g.host.cfg.Busy() {
+		pause = busyApplyPause
+	}
+	_, waiting := g.log.after(g.mark.Load().index)
+	if last := e.commitNews.Load(); last != nil && now.Sub(*last) < pause && waiting < applyBytes && g.cfg.Group != ident.Catalog {
 		return true
 	}
 	e.commitNews.Store(new(now))

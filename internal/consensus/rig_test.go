@@ -94,7 +94,8 @@ func (s *stagedList) Commit(mark []byte) error {
 // disk is a Log and Stable in memory, whose syncs a test can hold back.
 type disk struct {
 	*raft.InmemStore
-	syncing sync.RWMutex
+	syncing       sync.RWMutex
+	keepsReleased atomic.Bool
 }
 
 func newDisk() *disk { return &disk{InmemStore: raft.NewInmemStore()} }
@@ -102,6 +103,13 @@ func newDisk() *disk { return &disk{InmemStore: raft.NewInmemStore()} }
 func (d *disk) WaitSynced() {
 	d.syncing.RLock()
 	defer d.syncing.RUnlock()
+}
+
+func (d *disk) Release(before uint64, _ int64) error {
+	if d.keepsReleased.Load() {
+		return nil
+	}
+	return d.DeleteRange(1, before-1)
 }
 
 func (d *disk) Get(key []byte) ([]byte, error) {

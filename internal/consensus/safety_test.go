@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -208,6 +209,22 @@ func TestACrashRightAfterAnInstallLeavesAWorkingReplica(t *testing.T) {
 			t.Fatalf("the append after entry %d was rejected: %+v", index, a)
 		}
 		n.rig.await([]string{"a", "b"}, n)
+	}
+}
+
+func TestReleasedEntriesDoNotComeBackAfterAnInstall(t *testing.T) {
+	t.Parallel()
+	n := lone(t)
+	n.disk.keepsReleased.Store(true)
+	large := strings.Repeat("x", maxTrimStep)
+	n.hear(message{kind: kindAppend, term: 2, index: 2, indexTerm: 1, common: 5, entries: commands(2, 2, large, large, "z")})
+	n.hear(message{kind: kindAppend, term: 2, index: 5, indexTerm: 2, common: 5, commit: 5})
+	eventually(t, "the log's head is released", func() bool { first, _ := n.log.bounds(); return first == 5 })
+	n.rig.check(n.adopt(installed(n, 10, 3, "a")))
+	n.stop()
+	n.start()
+	if first, last := n.log.bounds(); first != 10 || last != 10 {
+		t.Fatalf("the log has %d to %d", first, last)
 	}
 }
 

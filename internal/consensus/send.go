@@ -47,7 +47,10 @@ func (g *Group) send(ctx context.Context, to ident.Replica, m *message) (answer,
 		defer cancel()
 		method = transport.MethodRaftUrgent
 	}
-	reply, err := g.host.cfg.Network.Call(ctx, to.Node, method, m.encode())
+	body := g.host.buffers.Get().(*[]byte)
+	defer g.host.buffers.Put(body)
+	*body = m.append((*body)[:0])
+	reply, err := g.host.cfg.Network.Call(ctx, to.Node, method, *body)
 	if err != nil {
 		return answer{}, err
 	}
@@ -154,9 +157,8 @@ func (l *leadership) replicate(p *peer, req *raft.AppendEntriesRequest) (answer,
 		}
 		spare := l.heard(p, a, m.index+uint64(n))
 		if len(rest) == 0 {
-			if spare && len(req.Entries) < maxAppendEntries && size <= maxRestBytes && l.g.host.cfg.Busy() {
-				// Entries gather meanwhile. If the others fall behind, p's next answer is needed, and they rest instead.
-				notify.Sleep(p.ctx, restTime)
+			if spare && size <= maxRestBytes {
+				l.rest(p)
 			}
 			// Raft counts the leader's own copy as stored, so it may not see this acknowledgement until that is true.
 			l.g.log.WaitSynced()

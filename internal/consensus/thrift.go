@@ -14,9 +14,10 @@ import (
 const (
 	// beat is the period of a node's heartbeats.
 	beat = raftTimeout / 4
-	// restTime is how long a voter that a commit did not need is left alone. It is also the most that a write is delayed
-	// when a voter that is needed then stalls.
+	// A voter that commits do not need rests for up to maxRests times restTime. Two of those are the most that a write is
+	// delayed when a voter that is needed stalls.
 	restTime = 20 * time.Millisecond
+	maxRests = 5
 	// maxRestBytes is an append so large that gathering more would save nothing.
 	maxRestBytes = 256 << 10
 )
@@ -58,6 +59,38 @@ func (l *leadership) withhold(p *peer, req *raft.AppendEntriesRequest) bool {
 		}
 	}
 	return false
+}
+
+// rest lets entries gather for a voter of a busy node, for as long as the others commit them without it. If those fall
+// behind, p's next answer is needed, and they rest instead.
+func (l *leadership) rest(p *peer) {
+	var seen uint64 // the log's end before the last pause
+	for range maxRests {
+		l.mu.Lock()
+		match, needed := p.match, l.paused || !l.storedWithout(p, seen)
+		l.mu.Unlock()
+		last, bytes := l.g.log.after(match)
+		if needed || last >= match+maxAppendEntries/2 || bytes > maxRestBytes || !l.g.host.cfg.Busy() || !notify.Sleep(p.ctx, restTime) {
+			return
+		}
+		seen = last
+	}
+}
+
+// isSpare reports whether p, which has just stored the log up to match, may rest. A leader's next nodes in the ring of IDs
+// rest only when they are behind, so that all its groups write to the same nodes, and share their packets and syncs.
+// It needs l.mu.
+func (l *leadership) isSpare(p *peer, match uint64) bool {
+	r, self, nearer := l.e.roster(), l.g.cfg.Self.Node, 0
+	for _, id := range r.voters {
+		if id.Node-self < p.id.Node-self {
+			nearer++
+		}
+	}
+	if nearer < r.quorum() {
+		match++
+	}
+	return l.storedWithout(p, match)
 }
 
 // storedWithout reports whether p is a voter, and a majority without it has the log up to index. So the majority that

@@ -40,6 +40,23 @@ func TestARestingVoterCommitsWhenTheOtherStops(t *testing.T) {
 	r.await(want, live...)
 }
 
+func TestTheVoterAfterTheLeaderRestsOnlyWhenItIsBehind(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 3, 0, 0)
+	r.write(r.nodes, "a")
+	leader, _ := r.leader(r.nodes)
+	next, far := r.nodes[leader.id.Node%3], r.nodes[(leader.id.Node+1)%3]
+	r.awaitRecord(leader, next, knowsAll)
+	r.awaitRecord(leader, far, knowsAll)
+	l := leader.lead.Load()
+	p, q := l.peer(serverID(next.id)), l.peer(serverID(far.id))
+	l.update(func() {
+		if level, behind, other := l.isSpare(p, p.match), l.isSpare(p, p.match-1), l.isSpare(q, q.match); level || !behind || !other {
+			t.Errorf("the next voter is spare: %t when level, %t when behind; the other when level: %t", level, behind, other)
+		}
+	})
+}
+
 func TestARestartedFollowerOfAnIdleGroupLearnsTheCommitIndex(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3, 0, 0)

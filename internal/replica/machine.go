@@ -22,7 +22,11 @@ func (m machine) Mark() (mark []byte) {
 func (m machine) Apply(entries [][]byte, mark []byte) ([]any, error) {
 	var replies [][]fsm.Reply
 	var failure error
-	if err := m.use(func(d *data) { replies, failure = d.machine.Apply(entries, mark) }); err != nil || failure != nil {
+	apply := (*fsm.Machine).Follow
+	if m.proposing.Load() > 0 {
+		apply = (*fsm.Machine).Apply
+	}
+	if err := m.use(func(d *data) { replies, failure = apply(d.machine, entries, mark) }); err != nil || failure != nil {
 		return nil, errors.Join(err, failure)
 	}
 	m.applied.Broadcast()

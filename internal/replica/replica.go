@@ -48,8 +48,10 @@ type Replica struct {
 	gate      atomic.Pointer[snapshot.Gate[*data]]
 	quiescing atomic.Bool
 	// queue takes writes while the replica leads.
-	queue   atomic.Pointer[queue]
-	applied notify.Signal
+	queue atomic.Pointer[queue]
+	// proposing counts the proposals that wait for their replies.
+	proposing atomic.Int32
+	applied   notify.Signal
 	// serving tells that the queue has been opened.
 	serving notify.Signal
 

@@ -208,7 +208,9 @@ func (r *Replica) propose(ctx context.Context, q *queue) {
 			}
 			continue
 		}
+		r.proposing.Add(1)
 		result, err := r.group.Propose(r.ctx, fsm.AppendEntry(make([]byte, 0, size), now, commands))
+		r.proposing.Add(-1)
 		replies, _ := result.([]fsm.Reply)
 		for i, w := range writes {
 			if err != nil {

@@ -1,25 +1,39 @@
 package storage
 
-import "github.com/cockroachdb/pebble/v2"
+import (
+	"github.com/cockroachdb/pebble/v2"
+)
 
-// Batch is a set of changes to a space that apply together. It is for one goroutine. Its methods copy their arguments,
-// and a failure to add a change is reported by Commit.
+const (
+	// chunkBytes is how much a batch allocates at once for small changes.
+	chunkBytes = 16 << 10
+	// maxIdleChanges is the most room for changes that an empty batch keeps.
+	maxIdleChanges = 4096
+)
+
+// Batch is a set of changes to a space that apply together. Reading it shows them over the live state. Its methods copy
+// their arguments, and a failure to add a change is reported by Commit.
+//
+// It is for one goroutine, and a space has one batch with changes at a time. Reset empties it for the next.
 type Batch struct {
-	space   Space
-	batch   *pebble.Batch
-	err     error
+	space Space
+	err   error
+	list  []change
+	// chunk is the unused rest of the memory that changes are cut from.
+	chunk []byte
+
+	// byKey has list[:looked], and is brought up to date only for a Get.
+	byKey  changeSet
+	looked int
+
+	// ordered has list[:copied] and the deleted ranges. It exists only for an iterator or a range.
+	ordered *pebble.Batch
+	copied  int
 	deleted []pebble.KeyRange
-	// changed has the slot in the row cache of each key that was set or deleted.
-	changed []uint32
 }
 
-// NewBatch returns an empty batch. Only an indexed one can be read, and it shows its changes over the live state.
-func (s Space) NewBatch(indexed bool) *Batch {
-	if indexed {
-		return &Batch{space: s, batch: s.db.pebble.NewIndexedBatch()}
-	}
-	return &Batch{space: s, batch: s.db.pebble.NewBatch()}
-}
+// NewBatch returns an empty batch.
+func (s Space) NewBatch() *Batch { return &Batch{space: s} }
 
 func (b *Batch) keep(err error) {
 	if b.err == nil {
@@ -27,67 +41,98 @@ func (b *Batch) keep(err error) {
 	}
 }
 
-// Set stores the concatenation of the value's parts under key.
-func (b *Batch) Set(key []byte, value ...[]byte) {
-	size := 0
-	for _, part := range value {
-		size += len(part)
+func (b *Batch) alloc(size int) []byte {
+	if size > chunkBytes/8 {
+		return make([]byte, 0, size)
 	}
-	op := b.batch.SetDeferred(prefixLen+len(key), size)
-	b.changed = append(b.changed, b.space.db.rows.slot(b.space.appendKey(op.Key[:0], key)))
-	rest := op.Value
-	for _, part := range value {
-		rest = rest[copy(rest, part):]
+	if size > len(b.chunk) {
+		b.chunk = make([]byte, chunkBytes)
 	}
-	b.keep(op.Finish())
+	room := b.chunk[:0:size]
+	b.chunk = b.chunk[size:]
+	return room
+}
+
+// Set stores value under key.
+func (b *Batch) Set(key, value []byte) { b.Share(key, value, nil) }
+
+// Share stores prefix and then shared under key. It may keep shared, which must never change.
+func (b *Batch) Share(key, prefix, shared []byte) {
+	head := append(append(b.alloc(len(key)+len(prefix)), key...), prefix...)
+	b.list = append(b.list, change{head: head, tail: shared, keyLen: int32(len(key))})
 }
 
 // Delete removes key.
 func (b *Batch) Delete(key []byte) {
-	op := b.batch.DeleteDeferred(prefixLen + len(key))
-	b.changed = append(b.changed, b.space.db.rows.slot(b.space.appendKey(op.Key[:0], key)))
-	b.keep(op.Finish())
+	b.list = append(b.list, change{head: append(b.alloc(len(key)), key...), keyLen: int32(len(key)), deleted: true})
 }
 
 // DeleteRange removes [lower, upper); a nil bound is open. Each call slows all reads a little until the next flush, so
 // it is for large ranges.
 func (b *Batch) DeleteRange(lower, upper []byte) {
 	r := pebble.KeyRange{Start: b.space.key(lower), End: b.space.upper(upper)}
-	b.keep(b.batch.DeleteRange(r.Start, r.End, nil))
+	b.keep(b.inOrder().DeleteRange(r.Start, r.End, nil))
 	b.deleted = append(b.deleted, r)
 }
 
+// inOrder returns the changes so far as a Pebble batch, under which Pebble has the whole live state.
+func (b *Batch) inOrder() *pebble.Batch {
+	if b.ordered == nil {
+		b.keep(b.space.spill())
+		b.ordered = b.space.db.pebble.NewIndexedBatch()
+	}
+	for ; b.copied < len(b.list); b.copied++ {
+		b.keep(b.list[b.copied].addTo(b.ordered, b.space))
+	}
+	return b.ordered
+}
+
 // Get implements Reader.
-func (b *Batch) Get(key []byte) ([]byte, bool, error) { return get(b.batch, b.space.key(key)) }
+func (b *Batch) Get(key []byte) ([]byte, bool, error) {
+	if len(b.deleted) > 0 {
+		return get(b.inOrder(), b.space.key(key))
+	}
+	b.byKey.add(b.list[b.looked:])
+	b.looked = len(b.list)
+	if c, found := b.byKey.get(key); found {
+		return c.read()
+	}
+	return b.space.Get(key)
+}
 
 // NewIter implements Reader. The iterator does not see later changes to the batch.
 func (b *Batch) NewIter(lower, upper []byte) (Iterator, error) {
-	return b.space.wrap(b.batch.NewIter(b.space.bounds(lower, upper)))
+	return b.space.wrap(b.inOrder().NewIter(b.space.bounds(lower, upper)))
 }
 
-// Commit applies the changes without waiting for the disk.
+// Commit applies the changes without waiting for the disk. A crash keeps the space's batches up to one of them.
 func (b *Batch) Commit() error {
-	if b.err != nil {
+	if len(b.deleted) > 0 {
+		b.inOrder()
+	}
+	switch {
+	case b.err != nil:
 		return b.err
+	case len(b.deleted) == 0:
+		return b.space.hold(b.list)
 	}
-	if len(b.deleted) == 0 {
-		if err := b.sort(); err != nil {
-			return err
-		}
-	}
-	err := b.batch.Commit(pebble.NoSync)
-	b.space.db.rows.forget(b.changed)
+	db := b.space.db
+	err := db.commit(b.ordered)
+	db.rows.forgetAll()
 	for _, r := range b.deleted {
-		b.space.db.rows.forgetAll()
-		b.space.db.noteDeleted(r)
+		db.noteDeleted(r)
 	}
 	return err
 }
 
-// Close releases the batch, committed or not. Closing twice is harmless.
-func (b *Batch) Close() {
-	if b.batch != nil {
-		_ = b.batch.Close() // fails only when closed twice
-		b.batch = nil
+// Reset drops the changes, committed or not. A batch must end with it.
+func (b *Batch) Reset() {
+	if b.ordered != nil {
+		_ = b.ordered.Close() // fails only when closed twice
 	}
+	if clear(b.list); cap(b.list) > maxIdleChanges {
+		b.list = nil
+	}
+	b.byKey.reset()
+	*b = Batch{space: b.space, list: b.list[:0], chunk: b.chunk, byKey: b.byKey}
 }

@@ -2,7 +2,9 @@ package storage
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -12,40 +14,67 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Batches are sorted or not by their size, and gets come from the row cache or not. Neither may show.
-func TestBatchesAndGetsAgreeWithAMap(t *testing.T) {
+// A change may be in the batch, the buffer, the row cache or Pebble. None of that may show.
+func TestBatchesGetsAndIteratorsAgreeWithAMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	db := open(t, vfs.NewMem())
 	spaces, models := []Space{must(db.NewSpace()), must(db.NewSpace())}, []map[string]string{{}, {}}
-	name := func(i int) string { return fmt.Sprintf("%02d", i) }
+	batches := []*Batch{spaces[0].NewBatch(), spaces[1].NewBatch()}
 	const keys = 40
-	for round := range 400 {
+	name := func(i int) string { return fmt.Sprintf("%02d", i) }
+	expectKey := func(r Reader, model map[string]string, key string) {
+		t.Helper()
+		got, found, err := r.Get([]byte(key))
+		if want, present := model[key]; err != nil || found != present || string(got) != want {
+			t.Fatalf("key %s is %q (%t, %v), want %q", key, got, found, err, want)
+		}
+		clear(got) // it is the caller's
+	}
+	expectAll := func(r Reader, model map[string]string) {
+		t.Helper()
+		want := ""
+		for _, key := range slices.Sorted(maps.Keys(model)) {
+			want += key + "=" + model[key] + " "
+		}
+		expect(t, r, want)
+	}
+	for round := range 2000 {
 		which := random.IntN(len(spaces))
-		space, model := spaces[which], models[which]
-		b := space.NewBatch(random.IntN(2) == 0)
-		for i := range random.IntN(3 * minSortedChanges) {
-			switch n, choice := random.IntN(keys), random.IntN(100); {
+		b, model := batches[which], maps.Clone(models[which])
+		for i := range random.IntN(30) {
+			n, choice := random.IntN(keys), random.IntN(200)
+			switch key := name(n); {
 			case choice == 0:
-				b.DeleteRange([]byte(name(n)), []byte(name(n+2)))
-				delete(model, name(n))
+				b.DeleteRange([]byte(key), []byte(name(n+2)))
+				delete(model, key)
 				delete(model, name(n+1))
-			case choice < 30:
-				b.Delete([]byte(name(n)))
-				delete(model, name(n))
+			case choice == 1:
+				expectAll(b, model)
+			case choice < 40:
+				expectKey(b, model, key)
+			case choice < 80:
+				b.Delete([]byte(key))
+				delete(model, key)
+			case choice < 90:
+				b.Set([]byte(key), nil)
+				model[key] = ""
 			default:
-				model[name(n)] = fmt.Sprint(round, i)
-				b.Set([]byte(name(n)), []byte(model[name(n)]))
+				prefix := fmt.Append(nil, round)
+				model[key] = fmt.Sprintf("%d/%d", round, i)
+				b.Share([]byte(key), prefix, fmt.Appendf(nil, "/%d", i))
+				clear(prefix)
 			}
 		}
-		check(b.Commit())
-		b.Close()
+		if random.IntN(10) > 0 {
+			check(b.Commit())
+			models[which] = model
+		}
+		b.Reset()
 		for n := range 2 * keys {
-			key := name(n % keys)
-			got, found, err := space.Get([]byte(key))
-			if want, present := model[key]; err != nil || found != present || string(got) != want {
-				t.Fatalf("round %d: key %s is %q (%t, %v), want %q", round, key, got, found, err, want)
-			}
-			clear(got) // it is the caller's
+			expectKey(spaces[which], models[which], name(n%keys))
+		}
+		if random.IntN(10) == 0 {
+			expectAll(spaces[which], models[which])
 		}
 	}
 }
@@ -71,11 +100,14 @@ func TestARacingReaderLeavesNoOldRowBehind(t *testing.T) {
 		})
 	}
 	for n := int64(1); n <= last; n++ {
-		b := space.NewBatch(false)
+		b := space.NewBatch()
 		b.Set(key, strconv.AppendInt(nil, n, 10))
 		check(b.Commit())
-		b.Close()
+		b.Reset()
 		committed.Store(n)
+		if n%3 > 0 {
+			check(space.spill())
+		}
 		read()
 	}
 }

@@ -1,6 +1,7 @@
 // Package storage keeps every replica's state, Raft log, term and vote in one Pebble database, so that all groups
-// share one write-ahead log and its syncs. Recovery yields a prefix of what was written, so a synced write makes all
-// earlier ones durable.
+// share one write-ahead log and its syncs. Recovery yields a prefix of what Pebble was given, so a synced write makes all
+// earlier ones durable. Changes to state first wait in a buffer (buffer.go), and the log entries that would repeat them
+// are kept until they have left it (settle.go).
 //
 // The file FORMAT holds the version of this layout. Integers in keys are big-endian.
 //
@@ -79,6 +80,18 @@ type DB struct {
 
 	deletedMu sync.Mutex
 	deleted   []deletion
+
+	// held and buffered are the sums of buffer.held and of the buffers' changes; filled is about what the memtable has.
+	held, buffered, filled atomic.Int64
+	unsettled, nearlyFull  chan struct{}
+	closing                chan struct{}
+	wg                     sync.WaitGroup
+
+	settleMu sync.Mutex
+	spaces   map[uint32]Space
+	// released has, by serial, the first entry that a log still needs.
+	released      map[uint64]uint64
+	releasedBytes int64
 }
 
 // OpenMemory returns an empty database that lives in memory.
@@ -102,9 +115,14 @@ func Open(o Options) (*DB, error) {
 	if !exists && (o.ReadOnly || o.MustExist) {
 		return nil, fmt.Errorf("the database in %s is missing; empty the data directory to join as a new node", o.Dir)
 	}
-	db := &DB{dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)}}
+	db := &DB{
+		dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)},
+		unsettled: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1), closing: make(chan struct{}),
+		spaces: map[uint32]Space{}, released: map[uint64]uint64{},
+	}
 	db.options = pebbleOptions(o, db.logger)
 	db.options.WALMinSyncInterval = func() time.Duration { return db.spacer.interval(time.Now()) }
+	db.options.EventListener.WALCreated = func(pebble.WALCreateInfo) { db.filled.Store(0) }
 	db.options.ErrorIfNotExists, db.options.ErrorIfNotPristine = exists, !exists
 	if db.pebble, err = pebble.Open(o.Dir, db.options); err != nil {
 		return nil, fmt.Errorf("open the database in %s: %w", o.Dir, err)
@@ -114,6 +132,7 @@ func Open(o Options) (*DB, error) {
 	}
 	if err == nil && !o.ReadOnly {
 		err = db.tidy()
+		db.wg.Go(db.settleOften)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("prepare the database in %s: %w", o.Dir, err), db.Close())
@@ -227,8 +246,11 @@ func (db *DB) write(fill func(*pebble.Batch) error) error {
 	return errors.Join(err, b.Close())
 }
 
-// Sync makes everything written so far durable.
+// Sync makes everything committed so far durable.
 func (db *DB) Sync() error {
+	if err := db.settle(false); err != nil {
+		return err
+	}
 	return db.write(func(b *pebble.Batch) error { return b.LogData(nil, nil) })
 }
 
@@ -241,7 +263,15 @@ func (db *DB) SyncProgress() (busy bool, done uint64) {
 }
 
 // Close closes the database. Every view and iterator must be closed first.
-func (db *DB) Close() error { return db.pebble.Close() }
+func (db *DB) Close() error {
+	close(db.closing)
+	db.wg.Wait()
+	var err error
+	if !db.options.ReadOnly {
+		err = db.settle(true)
+	}
+	return errors.Join(err, db.pebble.Close())
+}
 
 // logger passes Pebble's messages on.
 type logger struct {

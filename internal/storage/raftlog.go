@@ -29,9 +29,11 @@ type Log struct {
 // Log returns the log of the replica with this serial. Use one Log for each replica.
 func (db *DB) Log(serial uint64) *Log { return &Log{db: db, serial: serial} }
 
-func (l *Log) key(index uint64) []byte {
-	return binary.BigEndian.AppendUint64(replicaKey(tagLog, l.serial), index)
+func logKey(serial, index uint64) []byte {
+	return binary.BigEndian.AppendUint64(replicaKey(tagLog, serial), index)
 }
+
+func (l *Log) key(index uint64) []byte { return logKey(l.serial, index) }
 
 func (l *Log) edge(move func(*pebble.Iterator) bool) (index uint64, err error) {
 	it, err := l.db.pebble.NewIter(&pebble.IterOptions{LowerBound: l.key(0), UpperBound: replicaKey(tagLog, l.serial+1)})
@@ -84,6 +86,7 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 			return errors.Join(err, b.Close())
 		}
 	}
+	l.db.noteFill(b)
 	l.db.spacer.appends.Add(1)
 	l.db.appends.Begin()
 	err := l.db.pebble.ApplyNoSyncWait(b, pebble.Sync)
@@ -118,8 +121,18 @@ func (l *Log) WaitSynced() {
 	}
 }
 
-// DeleteRange implements raft.LogStore. It needs no sync: a later synced write covers it, and it can never outlive an
-// earlier write, such as the apply that made the entries unnecessary.
+// Release gives up the entries before an index, which take so many bytes. They are deleted some time later, behind the
+// batches that were committed before this call.
+func (l *Log) Release(before uint64, bytes int64) error {
+	l.db.settleMu.Lock()
+	l.db.released[l.serial] = before
+	l.db.releasedBytes += bytes
+	l.db.settleMu.Unlock()
+	l.db.noteWork()
+	return nil
+}
+
+// DeleteRange implements raft.LogStore. It needs no sync, as a later synced write covers it.
 func (l *Log) DeleteRange(first, last uint64) error {
 	return l.db.pebble.DeleteRange(l.key(first), l.key(last+1), pebble.NoSync)
 }

@@ -13,15 +13,16 @@ func TestALargeDeletedRangeLeavesAnIdleDisk(t *testing.T) {
 	db := open(t, vfs.NewMem())
 	space, value := must(db.NewSpace()), make([]byte, 64<<10)
 	write := func(fill func(*Batch)) {
-		b := space.NewBatch(false)
-		defer b.Close()
+		b := space.NewBatch()
+		defer b.Reset()
 		fill(b)
 		check(b.Commit())
+		check(space.spill())
 		check(db.pebble.Flush())
 	}
 	write(func(b *Batch) {
-		b.Set([]byte("a"))
-		b.Set([]byte("z"))
+		b.Set([]byte("a"), nil)
+		b.Set([]byte("z"), nil)
 		for i := range 3 * largeRangeBytes / 2 / len(value) {
 			_, _ = rand.Read(value)
 			b.Set(fmt.Append(nil, "m", i), value)

@@ -40,9 +40,10 @@ func (db *DB) Records() (records []Record, err error) {
 	return records, err
 }
 
+// put adds the record to b, behind all that its space holds.
 func (r Record) put(b *pebble.Batch) error {
 	value := wire.AppendUint(wire.AppendUint(wire.AppendLen(nil, r.Partition), uint64(r.Replica.Node)), uint64(r.Space.id))
-	return errors.Join(b.Set(replicaKey(tagRecord, r.Replica.Serial), value, nil), b.Delete(r.Space.unusedKey(), nil))
+	return errors.Join(r.Space.spill(), b.Set(replicaKey(tagRecord, r.Replica.Serial), value, nil), b.Delete(r.Space.unusedKey(), nil))
 }
 
 // Add records new replicas, all or none, durably.

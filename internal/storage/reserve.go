@@ -17,6 +17,7 @@ const (
 const (
 	compactionWrites vfs.DiskWriteCategory = "pebble-compaction"
 	flushWrites      vfs.DiskWriteCategory = "pebble-memtable-flush"
+	logWrites        vfs.DiskWriteCategory = "pebble-wal"
 	// compactionStep is how much a compaction writes between two looks at the disk.
 	compactionStep = 1 << 20
 	// compactionPause stands in for the back-off that Pebble lacks.
@@ -55,8 +56,18 @@ func (r reservingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fi
 		return &compactionFile{File: buffered(f), fs: r}, nil
 	case err == nil && category == flushWrites:
 		return buffered(f), nil
+	case err == nil && category == logWrites:
+		return newWALFile(f)
 	}
 	return f, err
+}
+
+func (r reservingFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	f, err := r.FS.ReuseForWrite(from, to, category)
+	if err != nil {
+		return nil, err
+	}
+	return newWALFile(f)
 }
 
 type compactionFile struct {

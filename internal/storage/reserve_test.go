@@ -29,17 +29,21 @@ func TestCompactionsLeaveTheReserve(t *testing.T) {
 	db, disk := openOnFaultDisk(t)
 	space := db.space(1)
 	write := func(fill func(*Batch)) {
-		b := space.NewBatch(false)
-		defer b.Close()
+		b := space.NewBatch()
+		defer b.Reset()
 		fill(b)
-		if err := errors.Join(b.Commit(), db.pebble.Flush()); err != nil {
+		if err := errors.Join(b.Commit(), space.spill(), db.pebble.Flush()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	write(func(b *Batch) { b.Set([]byte("a")); b.Set([]byte("m")); b.Set([]byte("z")) })
+	write(func(b *Batch) { b.Set([]byte("a"), nil); b.Set([]byte("m"), nil); b.Set([]byte("z"), nil) })
 	disk.SetFree(minReserve/4 - 1)
 	// The key that is written again keeps Pebble from dropping the range without a rewrite.
-	write(func(b *Batch) { b.DeleteRange([]byte("b"), []byte("y")); b.Set([]byte("m")); b.Set([]byte("zz")) })
+	write(func(b *Batch) {
+		b.DeleteRange([]byte("b"), []byte("y"))
+		b.Set([]byte("m"), nil)
+		b.Set([]byte("zz"), nil)
+	})
 	// It fails itself, or waits behind one of Pebble's own compactions that keeps failing.
 	brief, cancel := context.WithTimeout(t.Context(), compactionPause/2)
 	defer cancel()

@@ -58,10 +58,6 @@ func (c *rowCache) put(at rowPlace, key, value []byte) {
 	}
 }
 
-func (c *rowCache) forget(slots []uint32) {
-	for _, slot := range slots {
-		c.stamps[slot].Add(1)
-	}
-}
+func (c *rowCache) forget(key []byte) { c.stamps[c.slot(key)].Add(1) }
 
 func (c *rowCache) forgetAll() { c.epoch.Add(1) }

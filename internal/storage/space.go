@@ -36,11 +36,19 @@ type Iterator interface {
 
 // Space is a key prefix that holds one replica's state. Keys passed in and out omit the prefix.
 type Space struct {
-	db *DB
-	id uint32
+	db     *DB
+	id     uint32
+	buffer *buffer
 }
 
-func (db *DB) space(id uint32) Space { return Space{db: db, id: id} }
+func (db *DB) space(id uint32) Space {
+	db.settleMu.Lock()
+	defer db.settleMu.Unlock()
+	if _, known := db.spaces[id]; !known {
+		db.spaces[id] = Space{db, id, new(buffer)}
+	}
+	return db.spaces[id]
+}
 
 // NewSpace returns an empty space. Unless a Record comes to name it, the next Open drops it.
 func (db *DB) NewSpace() (Space, error) {
@@ -63,7 +71,7 @@ func (s Space) appendKey(b, key []byte) []byte {
 
 func (s Space) key(key []byte) []byte { return s.appendKey(make([]byte, 0, prefixLen+len(key)), key) }
 
-func (s Space) end() []byte { return s.db.space(s.id + 1).key(nil) }
+func (s Space) end() []byte { return Space{id: s.id + 1}.key(nil) }
 
 // upper returns the full form of an upper bound, which may be open.
 func (s Space) upper(key []byte) []byte {
@@ -80,6 +88,9 @@ func (s Space) bounds(lower, upper []byte) *pebble.IterOptions {
 // Get implements Reader. While a batch is being committed it may return what that replaces, even after another reader has
 // seen the change.
 func (s Space) Get(key []byte) ([]byte, bool, error) {
+	if c, found := s.buffer.get(key); found {
+		return c.read()
+	}
 	var buf [128]byte
 	full := s.appendKey(buf[:0], key)
 	value, found, place := s.db.rows.get(full)
@@ -95,11 +106,24 @@ func (s Space) Get(key []byte) ([]byte, bool, error) {
 
 // NewIter implements Reader.
 func (s Space) NewIter(lower, upper []byte) (Iterator, error) {
-	return s.wrap(s.db.pebble.NewIter(s.bounds(lower, upper)))
+	return s.wrap(s.pin(lower, upper))
+}
+
+func (s Space) pin(lower, upper []byte) (*pebble.Iterator, error) {
+	if err := s.spill(); err != nil {
+		return nil, err
+	}
+	return s.db.pebble.NewIter(s.bounds(lower, upper))
 }
 
 // Drop deletes the space's data. Views that are open keep theirs.
 func (s Space) Drop() error {
+	s.db.settleMu.Lock()
+	delete(s.db.spaces, s.id)
+	s.db.settleMu.Unlock()
+	s.buffer.writeMu.Lock()
+	s.emptyBuffer()
+	s.buffer.writeMu.Unlock()
 	if err := s.db.pebble.Excise(context.Background(), pebble.KeyRange{Start: s.key(nil), End: s.end()}); err != nil {
 		return err
 	}
@@ -152,7 +176,7 @@ type View struct {
 
 // View pins the space as it is now.
 func (s Space) View() (*View, error) {
-	root, err := s.db.pebble.NewIter(s.bounds(nil, nil))
+	root, err := s.pin(nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -60,9 +60,9 @@ func expect(t *testing.T, r Reader, want string) {
 func TestAViewOutlivesChangesAndTheDrop(t *testing.T) {
 	db := open(t, vfs.NewMem())
 	before, s, after := loaded(db, "x"), loaded(db, "a", "b"), loaded(db, "y")
-	b := s.NewBatch(true)
-	defer b.Close()
-	b.Set([]byte("c"), []byte("1"), []byte("2"))
+	b := s.NewBatch()
+	defer b.Reset()
+	b.Set([]byte("c"), []byte("12"))
 	b.DeleteRange(nil, []byte("b"))
 	expect(t, b, "b=vb c=12 ")
 	check(b.Commit())
