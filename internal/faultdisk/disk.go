@@ -203,6 +203,13 @@ func (f *diskFile) Write(p []byte) (int, error) {
 	return f.File.Write(p)
 }
 
+func (f *diskFile) WriteAt(p []byte, offset int64) (int, error) {
+	if err := f.grow(offset + int64(len(p))); err != nil {
+		return 0, err
+	}
+	return f.File.WriteAt(p, offset)
+}
+
 func (f *diskFile) Preallocate(offset, length int64) error { return f.grow(offset + length) }
 
 func (f *diskFile) Sync() error {

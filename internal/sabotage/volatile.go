@@ -57,13 +57,20 @@ type volatileFile struct {
 	agent *Agent
 
 	mu       sync.Mutex
-	unsynced []byte
+	unsynced []func() (int, error)
 }
 
-func (f *volatileFile) Write(p []byte) (int, error) {
+func (f *volatileFile) Write(p []byte) (int, error) { return f.hold(p, f.File.Write) }
+
+func (f *volatileFile) WriteAt(p []byte, offset int64) (int, error) {
+	return f.hold(p, func(p []byte) (int, error) { return f.File.WriteAt(p, offset) })
+}
+
+func (f *volatileFile) hold(p []byte, write func([]byte) (int, error)) (int, error) {
+	kept := slices.Clone(p) // Go allocates whole pages at the start of a page, as direct I/O needs
 	disk := f.agent.meets(orders.DiskVolatile, orders.DiskHung, orders.DiskFull)
 	f.mu.Lock()
-	f.unsynced = append(f.unsynced, p...)
+	f.unsynced = append(f.unsynced, func() (int, error) { return write(kept) })
 	f.mu.Unlock()
 	if disk != orders.DiskVolatile {
 		if err := f.flush(); err != nil {
@@ -76,10 +83,10 @@ func (f *volatileFile) Write(p []byte) (int, error) {
 func (f *volatileFile) flush() (err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.unsynced) > 0 {
-		_, err = f.File.Write(f.unsynced)
-		f.unsynced = f.unsynced[:0]
+	for i := 0; i < len(f.unsynced) && err == nil; i++ {
+		_, err = f.unsynced[i]()
 	}
+	f.unsynced = nil
 	return err
 }
 

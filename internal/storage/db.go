@@ -48,8 +48,10 @@ const (
 	format     = "statenode storage 1\n"
 	loadDir    = "loading"
 
-	memTableBytes = 32 << 20
-	cacheBytes    = 256 << 20 // memtables included
+	// A larger memtable halves the flushes of keys that are written again and again, but needs a larger reserve.
+	minMemTableBytes, maxMemTableBytes = 32 << 20, 64 << 20
+	// blockCacheBytes is what the cache has beside the two memtables that count against it.
+	blockCacheBytes = 192 << 20
 )
 
 // Options say where a database is.
@@ -115,6 +117,11 @@ func Open(o Options) (*DB, error) {
 	if !exists && (o.ReadOnly || o.MustExist) {
 		return nil, fmt.Errorf("the database in %s is missing; empty the data directory to join as a new node", o.Dir)
 	}
+	if !exists {
+		if err := o.FS.MkdirAll(o.Dir, 0o750); err != nil { // to measure its disk
+			return nil, err
+		}
+	}
 	db := &DB{
 		dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)},
 		unsettled: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1), closing: make(chan struct{}),
@@ -141,12 +148,13 @@ func Open(o Options) (*DB, error) {
 }
 
 func pebbleOptions(o Options, log logger) *pebble.Options {
+	memTableBytes := memTableFor(o.FS, o.Dir)
 	p := &pebble.Options{
 		FS:                          reservingFS{o.FS, o.Dir},
 		ReadOnly:                    o.ReadOnly,
 		Logger:                      log,
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
-		CacheSize:                   cacheBytes,
+		CacheSize:                   blockCacheBytes + 2*int64(memTableBytes),
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 4,
 		// A higher threshold compacts less, but leaves deleted data on a disk to which nothing more is written.

@@ -7,11 +7,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A twentieth of the disk, within these limits, is the reserve. A quarter of the least holds a new write-ahead log, two
+// A twentieth of the disk, within these limits, is the reserve. A quarter of it holds a new write-ahead log, two
 // flushes and what arrives between two looks at the disk.
 const (
-	minReserve = 16 * memTableBytes
-	maxReserve = 2 << 30
+	minReserve       = reserveMemTables * minMemTableBytes
+	maxReserve       = 2 << 30
+	reserveMemTables = 16
 )
 
 const (
@@ -38,6 +39,12 @@ func (db *DB) Room() (Room, error) { return measure(db.options.FS, db.dir) }
 func measure(fsys vfs.FS, dir string) (Room, error) {
 	usage, err := fsys.GetDiskUsage(dir)
 	return Room{Free: usage.AvailBytes, Reserve: min(max(usage.TotalBytes/20, minReserve), maxReserve)}, err
+}
+
+// memTableFor returns the size of memtable that a disk's reserve allows.
+func memTableFor(fsys vfs.FS, dir string) uint64 {
+	room, _ := measure(fsys, dir) // the least, if it cannot be measured
+	return min(room.Reserve/reserveMemTables, maxMemTableBytes)
 }
 
 // reservingFS fails a compaction that has spent the reserve. A compaction frees its inputs only at its end, and can be

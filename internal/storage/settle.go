@@ -13,11 +13,9 @@ import (
 
 const (
 	// settleDelay is the longest that a change waits in a buffer, and so how far back a crash can set a stale read.
-	settleDelay = time.Second
+	settleDelay = 3 * time.Second
 	// minCutBytes of released log are worth range deletions, which slow reads and bring on a flush.
 	minCutBytes = 4 << 20
-	// flushBytes leaves room in the memtable for what arrives while the buffers spill.
-	flushBytes = memTableBytes * 7 / 8
 )
 
 // noteFill counts a batch that is about to enter the memtable.
@@ -25,7 +23,10 @@ func (db *DB) noteFill(b *pebble.Batch) {
 	db.filled.Add(int64(b.Len()) + int64(b.Count())*changeOverhead)
 }
 
-func (db *DB) flushDue() bool { return db.filled.Load()+db.buffered.Load() >= flushBytes }
+// flushDue leaves room in the memtable for what arrives while the buffers spill.
+func (db *DB) flushDue() bool {
+	return db.filled.Load()+db.buffered.Load() >= int64(db.options.MemTableSize)*7/8
+}
 
 // noteWork tells settleOften that a buffer or a log has something for it.
 func (db *DB) noteWork() {
@@ -67,7 +68,7 @@ func (db *DB) flush() error {
 	if err := db.settle(true); err != nil {
 		return err
 	}
-	if db.filled.Load() < memTableBytes/2 { // it has filled and ended by itself
+	if db.filled.Load() < int64(db.options.MemTableSize)/2 { // it has filled and ended by itself
 		return db.Sync()
 	}
 	_, err := db.pebble.AsyncFlush()
