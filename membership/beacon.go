@@ -18,7 +18,7 @@ const (
 )
 
 func (g *Gossip) sendBeacons() {
-	for notify.Sleep(g.ctx, beaconInterval) {
+	for notify.Sleep(g.ctx, notify.UntilBeat(beaconInterval)) {
 		if g.roster.own().Cluster == 0 {
 			continue
 		}

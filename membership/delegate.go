@@ -12,7 +12,7 @@ import (
 
 const (
 	probeInterval  = 300 * time.Millisecond
-	gossipInterval = 50 * time.Millisecond
+	gossipInterval = 100 * time.Millisecond
 	leaveTimeout   = 250 * time.Millisecond
 	// buryAfter is when memberlist forgets a dead run.
 	buryAfter = 15 * time.Second

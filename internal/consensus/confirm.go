@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/notify"
 	"github.com/statenode/statenode/internal/transport"
 	"github.com/statenode/statenode/internal/wire"
 )
@@ -115,13 +116,14 @@ func (l *leadership) probe(r *roster, node ident.Node) {
 }
 
 // probeAgain asks every voter if a round still waits: the one that was asked may be slow, gone or no longer enough.
-func (l *leadership) probeAgain() {
+func (l *leadership) probeAgain() (waiting bool) {
 	l.mu.Lock()
-	waiting := len(l.rounds.waiting) > 0
+	waiting = len(l.rounds.waiting) > 0
 	l.mu.Unlock()
 	if waiting {
 		l.probe(l.e.roster(), 0)
 	}
+	return waiting
 }
 
 // seal closes the next round to further reads, and returns the number of the newest.
@@ -174,6 +176,7 @@ func (h *Host) enqueueProbe(l *leadership, p *peer) {
 	queue, running := h.probes[node]
 	h.probes[node], p.queued = append(queue, probe{l: l, p: p}), true
 	if !running {
+		notify.Poke(h.alert)
 		h.wg.Go(func() {
 			for probes := h.takeProbes(node); len(probes) > 0; probes = h.takeProbes(node) {
 				h.sendProbes(node, probes)

@@ -29,30 +29,44 @@ const (
 // timers would. It also ends the leaderships of a node that is stuck and has not handed them over: its heartbeats need
 // no disk, so they would keep anyone else from leading. And it hurries reads that wait.
 func (h *Host) watchLeaders() {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
 	for stuckFor := time.Duration(0); ; {
-		select {
-		case <-ticker.C:
-		case <-h.ctx.Done():
-			return
-		}
+		down := h.cfg.Network.NextDown()
 		if stuckFor += watchInterval; !h.cfg.Stuck() {
 			stuckFor = 0
 		}
-		h.mu.RLock()
-		for _, g := range h.groups {
-			if l := g.lead.Load(); l != nil && stuckFor > drainTimeout+handoverTimeout && g.hasOtherVoters() {
-				g.endLeadership(l)
-			} else if l != nil {
-				l.probeAgain()
+		if troubled := h.lookAtGroups(stuckFor > drainTimeout+handoverTimeout); !troubled && stuckFor == 0 {
+			select {
+			case <-h.alert:
+			case <-down:
+				continue
+			case <-time.After(notify.UntilBeat(beat)):
+				continue
+			case <-h.ctx.Done():
 			}
-			if g.leaderless() && g.polling.CompareAndSwap(false, true) {
+		}
+		if !notify.Sleep(h.ctx, watchInterval) {
+			return
+		}
+	}
+}
+
+// lookAtGroups reports whether a group has no leader, or a read waits.
+func (h *Host) lookAtGroups(resign bool) (troubled bool) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, g := range h.groups {
+		if l := g.lead.Load(); l != nil && resign && g.hasOtherVoters() {
+			g.endLeadership(l)
+		} else if l != nil && l.probeAgain() {
+			troubled = true
+		}
+		if g.leaderless() {
+			if troubled = true; g.polling.CompareAndSwap(false, true) {
 				g.spawn(g.findLeader)
 			}
 		}
-		h.mu.RUnlock()
 	}
+	return troubled
 }
 
 func (g *Group) leaderless() bool {
@@ -129,11 +143,13 @@ func (e *engine) answerPoll(from ident.Replica) answer {
 	var last raft.Log
 	_, index := g.log.bounds()
 	_ = g.log.GetLog(index, &last) // an empty log ranks last
+	term := g.ballot.term.Load()
+	electing := g.settledTerm.Load() < term && time.Since(*g.ballot.changedAt.Load()) < electionGrace
 	return answer{
 		// A leader that asks has restarted or stepped down.
 		ok:   (g.leaderless() || g.Leader() == from) && !g.host.cfg.Stuck(),
-		busy: g.lead.Load() != nil || time.Since(*g.ballot.changedAt.Load()) < electionGrace,
-		term: g.ballot.term.Load(), last: last.Index, lastTerm: last.Term, unfit: g.host.cfg.Unfit(),
+		busy: g.lead.Load() != nil || electing,
+		term: term, last: last.Index, lastTerm: last.Term, unfit: g.host.cfg.Unfit(),
 	}
 }
 

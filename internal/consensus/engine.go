@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/notify"
 )
 
 const (
@@ -131,7 +132,10 @@ func (e *engine) observe(o *raft.Observation) bool {
 }
 
 func (g *Group) setLeader(id ident.Replica) {
-	g.leader.Store(&id)
+	if g.leader.Store(&id); !id.IsZero() {
+		g.settledTerm.Store(g.ballot.term.Load())
+	}
+	notify.Poke(g.host.alert)
 	g.changed.Broadcast()
 }
 

@@ -52,6 +52,8 @@ type Group struct {
 	// common is the last entry that every member is known to have.
 	common  atomic.Uint64
 	polling atomic.Bool
+	// settledTerm is the last term whose leader this replica has known.
+	settledTerm atomic.Uint64
 
 	changed notify.Signal
 	applies notify.Meter
@@ -87,6 +89,7 @@ func (h *Host) Open(cfg Config) (*Group, error) {
 	h.mu.Lock()
 	h.groups[cfg.Self.Serial] = g
 	h.mu.Unlock()
+	notify.Poke(h.alert)
 	return g, nil
 }
 

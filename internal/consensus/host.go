@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/statenode/statenode/internal/ident"
 	"github.com/statenode/statenode/internal/transport"
@@ -24,6 +23,7 @@ type Network interface {
 	Call(ctx context.Context, to ident.Node, m transport.Method, body []byte) ([]byte, error)
 	Stream(ctx context.Context, to ident.Node, m transport.Method, use func(conn io.ReadWriter) error) error
 	Down(node ident.Node) bool
+	NextDown() <-chan struct{}
 	WaitUp(ctx context.Context, node ident.Node) error
 }
 
@@ -46,12 +46,13 @@ type HostConfig struct {
 // Host connects a node's groups to the network.
 type Host struct {
 	cfg      HostConfig
-	started  time.Time
 	ctx      context.Context
 	cancel   context.CancelFunc
 	wg       sync.WaitGroup
 	installs chan struct{}
-	buffers  sync.Pool // of *[]byte, for messages
+	// alert ends a doze of watchLeaders.
+	alert   chan struct{}
+	buffers sync.Pool // of *[]byte, for messages
 
 	mu     sync.RWMutex
 	groups map[uint64]*Group // by serial
@@ -80,7 +81,7 @@ func NewHost(cfg HostConfig) *Host {
 	if cfg.Busy == nil {
 		cfg.Busy = func() bool { return false }
 	}
-	h := &Host{cfg: cfg, started: time.Now(), installs: make(chan struct{}, maxInstalls), groups: map[uint64]*Group{}, probes: map[ident.Node][]probe{}}
+	h := &Host{cfg: cfg, alert: make(chan struct{}, 1), installs: make(chan struct{}, maxInstalls), groups: map[uint64]*Group{}, probes: map[ident.Node][]probe{}}
 	h.buffers.New = func() any { return new([]byte) }
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	cfg.Network.Handle(transport.MethodRaftUrgent, h.receive)

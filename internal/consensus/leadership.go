@@ -68,6 +68,7 @@ func (g *Group) beginLeadership(e *engine) {
 func (g *Group) endLeadership(l *leadership) {
 	if l != nil && g.lead.CompareAndSwap(l, nil) {
 		l.cancel()
+		notify.Poke(g.host.alert)
 		g.changed.Broadcast()
 	}
 }

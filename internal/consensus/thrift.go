@@ -25,7 +25,7 @@ const (
 // awaitBeat waits for the instant at which all the node's groups send their heartbeats, in one write to each peer. It
 // reports whether p needs one: appends serve as well.
 func (l *leadership) awaitBeat(p *peer) (due bool) {
-	if !notify.Sleep(p.ctx, beat-time.Since(l.g.host.started)%beat) {
+	if !notify.Sleep(p.ctx, notify.UntilBeat(beat)) {
 		return true // to fail
 	}
 	l.mu.Lock()

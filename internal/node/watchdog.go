@@ -103,7 +103,7 @@ func (n *Node) watch(s *services) {
 
 func (n *Node) every(look func()) {
 	n.wg.Go(func() {
-		for look(); notify.Sleep(n.running, lookInterval); {
+		for look(); notify.Sleep(n.running, notify.UntilBeat(lookInterval)); {
 			look()
 		}
 	})

@@ -66,6 +66,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// UntilBeat returns the time to the clock's next multiple of period. Waking a process costs more than most chores do, so
+// those that recur share their wake-ups by waiting for this. It skips a multiple that is very near, so that a timer that
+// fires early by the clock does not beat twice.
+func UntilBeat(period time.Duration) time.Duration {
+	least := period / 10
+	return least + period - (time.Duration(time.Now().UnixNano())+least)%period
+}
+
 // Meter lets a watchdog tell stuck work from none.
 type Meter struct {
 	begun, ended atomic.Uint64

@@ -91,7 +91,9 @@ func (p *peer) choose() {
 	down := p.silence >= downTicks || p.dialErr != nil
 	if best != p.current.Load() || down != p.down.Load() {
 		p.current.Store(best)
-		p.down.Store(down)
+		if !p.down.Swap(down) && down {
+			p.t.wentDown.Broadcast()
+		}
 		p.changed.Broadcast()
 	}
 }

@@ -39,6 +39,7 @@ import (
 	"time"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/notify"
 )
 
 // Method selects a handler. The numbers are part of the wire format.
@@ -89,11 +90,12 @@ type Config struct {
 
 // Transport is one node's end of all its connections.
 type Transport struct {
-	cfg     Config
-	process uint64        // tells peers that connections to an earlier run of this node are dead
-	cluster ident.Cluster // set before serving is closed
-	serving chan struct{}
-	keys    atomic.Pointer[keyring] // nil without secrets
+	wentDown notify.Signal
+	cfg      Config
+	process  uint64        // tells peers that connections to an earlier run of this node are dead
+	cluster  ident.Cluster // set before serving is closed
+	serving  chan struct{}
+	keys     atomic.Pointer[keyring] // nil without secrets
 
 	handlers [256]atomic.Pointer[func(*Request)]
 	streams  [256]atomic.Pointer[StreamHandler]
@@ -201,6 +203,9 @@ func (t *Transport) isServing() bool {
 func (t *Transport) Down(node ident.Node) bool {
 	return node != t.cfg.Self && t.peer(node).down.Load()
 }
+
+// NextDown returns a channel that is closed when a node next goes down.
+func (t *Transport) NextDown() <-chan struct{} { return t.wentDown.Wait() }
 
 // WaitUp waits until a node is connected and not down.
 func (t *Transport) WaitUp(ctx context.Context, node ident.Node) error {
@@ -315,16 +320,9 @@ func (t *Transport) keepTime() {
 	case <-t.serving:
 	case <-t.ctx.Done():
 	}
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			for _, p := range *t.peers.Load() {
-				p.tick()
-			}
-		case <-t.ctx.Done():
-			return
+	for notify.Sleep(t.ctx, notify.UntilBeat(tick)) {
+		for _, p := range *t.peers.Load() {
+			p.tick()
 		}
 	}
 }
