@@ -25,7 +25,7 @@ func TestLinksNoServerCode(t *testing.T) {
 		t.Fatal(err)
 	}
 	const module = "github.com/statenode/statenode/"
-	allowed := []string{module + "client", module + "api", module + "internal/wire", module + "internal/notify"}
+	allowed := []string{module + "client", module + "api", module + "internal/wire", module + "internal/notify", module + "internal/socket"}
 	packages := strings.Fields(string(out))
 	for _, p := range packages {
 		if !slices.Contains(allowed, p) && !strings.HasPrefix(p, "github.com/go-json-experiment/json") {

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/statenode/statenode/api"
+	"github.com/statenode/statenode/internal/socket"
 )
 
 const (
@@ -69,13 +70,14 @@ func (e dialError) Unwrap() error { return e.error }
 
 func newTransport(settings *tls.Config) *http.Transport {
 	type dial = func(ctx context.Context, network, addr string) (net.Conn, error)
+	var sockets socket.Group
 	marked := func(dial dial) dial {
 		return func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dial(ctx, network, addr)
 			if err != nil {
 				return nil, dialError{err}
 			}
-			return conn, nil
+			return sockets.Wrap(conn), nil
 		}
 	}
 	dialer := &net.Dialer{Timeout: dialTimeout}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/statenode/statenode/internal/socket"
 )
 
 // chunkBytes is how much of a body or a reply must pass before the client's deadline is renewed.
@@ -19,7 +21,8 @@ const chunkBytes = 256 << 10
 // listener bounds the connections. An eighth more than the limit are let in to be told so, and the rest are closed.
 type listener struct {
 	net.Listener
-	server *Server
+	server  *Server
+	sockets socket.Group
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -34,7 +37,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			raw.Close()
 			continue
 		}
-		c := &conn{Conn: raw, server: l.server, excess: open >= limit}
+		c := &conn{Conn: l.sockets.Wrap(raw), server: l.server, excess: open >= limit}
 		l.server.conns.add(c)
 		return c, nil
 	}
@@ -102,7 +105,7 @@ func (c *conn) Close() error {
 // CloseWrite lets net/http deliver a refusal to a client that is still sending.
 func (c *conn) CloseWrite() error {
 	c.owed.Store(false)
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return tcp.CloseWrite()
 	}
 	return nil
@@ -124,7 +127,7 @@ func (c *conn) closeUnlessOwed() {
 
 // resetOnClose makes the end of the connection an error at the client.
 func (c *conn) resetOnClose() {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}
 }

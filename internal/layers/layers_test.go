@@ -22,7 +22,7 @@ func layer(pkg string) int {
 		"internal/httpapi", "internal/ui", "internal/coordinator", "loadbalancer", "internal/catalog", "internal/replica", "internal/consensus",
 		"membership", "snapshot", "fsm", "internal/transport", "internal/storage",
 		"internal/importer", "internal/load", "internal/console", "client", "api",
-		"internal/faultdisk", "internal/spread", "internal/durable", "internal/notify", "internal/ident", "internal/wire",
+		"internal/faultdisk", "internal/spread", "internal/durable", "internal/notify", "internal/socket", "internal/ident", "internal/wire",
 	}, func(top string) bool { return pkg == top || strings.HasPrefix(pkg, top+"/") })
 }
 

@@ -36,6 +36,7 @@ type link struct {
 }
 
 func (t *Transport) newLink(socket net.Conn) *link {
+	socket = t.sockets.Wrap(socket)
 	l := &link{socket: &corkedConn{Conn: socket}}
 	l.stream = socket
 	l.frames.r = bufio.NewReaderSize(l, pieceSize)

@@ -40,6 +40,7 @@ import (
 
 	"github.com/statenode/statenode/internal/ident"
 	"github.com/statenode/statenode/internal/notify"
+	"github.com/statenode/statenode/internal/socket"
 )
 
 // Method selects a handler. The numbers are part of the wire format.
@@ -90,17 +91,18 @@ type Config struct {
 
 // Transport is one node's end of all its connections.
 type Transport struct {
-	wentDown notify.Signal
-	cfg      Config
-	process  uint64        // tells peers that connections to an earlier run of this node are dead
-	cluster  ident.Cluster // set before serving is closed
-	serving  chan struct{}
-	keys     atomic.Pointer[keyring] // nil without secrets
+	cfg     Config
+	process uint64        // tells peers that connections to an earlier run of this node are dead
+	cluster ident.Cluster // set before serving is closed
+	serving chan struct{}
+	keys    atomic.Pointer[keyring] // nil without secrets
 
 	handlers [256]atomic.Pointer[func(*Request)]
 	streams  [256]atomic.Pointer[StreamHandler]
 	control  control
 	calls    sync.Pool // of *call
+	sockets  socket.Group
+	wentDown notify.Signal
 
 	// ctx ends when Close begins, and linger once connections have had time to flush.
 	ctx, linger      context.Context
