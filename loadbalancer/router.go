@@ -137,10 +137,14 @@ func (r *Router) Write(ctx context.Context, partition int, c *fsm.Command) (repl
 		return err
 	})
 	if err != nil && api.CodeOf(err) == "" {
-		err = api.Errorf(api.CodeOutcomeUnknown,
-			"partition %d did not confirm the write, which may or may not be applied; read the key, or repeat with an Idempotency-Key", partition)
+		err = unconfirmed(partition)
 	}
 	return reply, err
+}
+
+func unconfirmed(partition int) error {
+	return api.Errorf(api.CodeOutcomeUnknown,
+		"partition %d did not confirm the write, which may or may not be applied; read the key, or repeat with an Idempotency-Key", partition)
 }
 
 // Read answers a query linearizably or, if stale is set and this node has a replica, from that.
@@ -163,28 +167,6 @@ func (r *Router) Read(ctx context.Context, partition int, q *fsm.Query, stale bo
 		return err
 	})
 	return reply, err
-}
-
-// ReadHere answers a query on each of several partitions, with one confirmation round and no goroutine. It returns nil
-// unless this node leads them all, and an empty reply for a partition that fails or refuses. Read should then be asked.
-func (r *Router) ReadHere(ctx context.Context, partitions []int, queries []fsm.Query) []fsm.Reply {
-	leaders := make([]*replica.Replica, len(partitions))
-	for i, partition := range partitions {
-		if leaders[i] = r.cfg.Host.Get(partition); leaders[i] == nil || leaders[i].Group().Leadership() == nil {
-			return nil
-		}
-	}
-	reads := make([]replica.PendingRead, len(partitions))
-	for i, local := range leaders {
-		reads[i] = local.BeginRead(ctx, consensus.Witness{})
-	}
-	replies := make([]fsm.Reply, len(reads))
-	for i, read := range reads {
-		if reply, err := read.Finish(ctx, &queries[i]); err == nil && reply.Err == nil {
-			replies[i] = reply
-		}
-	}
-	return replies
 }
 
 // Await returns the partition's version once its leader is past after.
@@ -217,8 +199,8 @@ func OnLeader[Req, Resp any](
 		Body *Resp
 	}
 	call := transport.Register(r.cfg.Transport, name, func(ctx context.Context, _ ident.Node, req request) (response, error) {
-		local := r.cfg.Host.Get(req.Partition)
-		if local == nil || local.Group().Leadership() == nil {
+		local := r.leading(req.Partition)
+		if local == nil {
 			return response{}, nil
 		}
 		resp, err := serve(ctx, local, req.Body)

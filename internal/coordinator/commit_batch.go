@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"sync"
 
 	"github.com/statenode/statenode/api"
 	"github.com/statenode/statenode/fsm"
@@ -69,12 +70,7 @@ func (b *batchRun) run(ctx context.Context, indexes []int) error {
 	if placed <= maxSerialReads && b.readHere(ctx, shares) {
 		return nil
 	}
-	errs := fanOut(len(shares), func(i int) error {
-		if shares[i].answered {
-			return nil
-		}
-		return b.send(ctx, &shares[i])
-	})
+	errs := b.sendAll(ctx, shares)
 	if len(errs) == 0 || placed < len(indexes) {
 		return nil
 	}
@@ -194,17 +190,52 @@ func (b *batchRun) store(s *batchShare, results []api.Result) {
 	}
 }
 
+func (b *batchRun) command(s *batchShare) fsm.Command {
+	c := fsm.Command{
+		Kind: fsm.CommandBatch, Revision: b.view.revision(), Ops: s.ops, StoreIDs: s.stores, MaxBytes: s.maxBytes,
+		IdempotencyKey: b.opts.IdempotencyKey, Fingerprint: b.opts.Fingerprint,
+	}
+	if c.IdempotencyKey != "" {
+		c.Indexes = s.indexes
+	}
+	return c
+}
+
+// sendAll sends the shares that are not yet answered, all at once, and returns an error for each share.
+func (b *batchRun) sendAll(ctx context.Context, shares []batchShare) []error {
+	// Under an idempotency key a write is sent again when its outcome is unknown, which only send does.
+	if len(shares) < 2 || b.opts.IdempotencyKey != "" || slices.ContainsFunc(shares, func(s batchShare) bool { return !s.writes }) {
+		return fanOut(len(shares), func(i int) error {
+			if shares[i].answered {
+				return nil
+			}
+			return b.send(ctx, &shares[i])
+		})
+	}
+	partitions, commands, errs := make([]int, len(shares)), make([]fsm.Command, len(shares)), make([]error, len(shares))
+	for i := range shares {
+		partitions[i], commands[i] = shares[i].partition, b.command(&shares[i])
+	}
+	var elsewhere sync.WaitGroup
+	b.view.data.cfg.Router.WriteHere(ctx, partitions, commands, func(i int, reply *fsm.Reply, err error) {
+		switch s := &shares[i]; {
+		case err != nil:
+			errs[i] = err
+			b.fail(s.indexes, err)
+		case reply == nil || reply.Err != nil: // nothing was applied
+			elsewhere.Go(func() { errs[i] = b.send(ctx, s) })
+		default:
+			b.store(s, reply.Results)
+		}
+	})
+	elsewhere.Wait()
+	return errs
+}
+
 func (b *batchRun) send(ctx context.Context, s *batchShare) (err error) {
 	var reply fsm.Reply
 	if s.writes {
-		c := &fsm.Command{
-			Kind: fsm.CommandBatch, Revision: b.view.revision(), Ops: s.ops, StoreIDs: s.stores, MaxBytes: s.maxBytes,
-			IdempotencyKey: b.opts.IdempotencyKey, Fingerprint: b.opts.Fingerprint,
-		}
-		if c.IdempotencyKey != "" {
-			c.Indexes = s.indexes
-		}
-		reply, err = b.view.data.write(ctx, s.partition, c)
+		reply, err = b.view.data.write(ctx, s.partition, new(b.command(s)))
 	} else {
 		reply, err = b.view.read(ctx, s.partition, new(s.query()))
 	}

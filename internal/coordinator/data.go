@@ -30,6 +30,7 @@ type DataRouter interface {
 	Write(ctx context.Context, partition int, c *fsm.Command) (fsm.Reply, error)
 	Read(ctx context.Context, partition int, q *fsm.Query, stale bool) (fsm.Reply, error)
 	ReadHere(ctx context.Context, partitions []int, queries []fsm.Query) []fsm.Reply
+	WriteHere(ctx context.Context, partitions []int, commands []fsm.Command, ended func(i int, reply *fsm.Reply, err error))
 	Await(ctx context.Context, partition int, after uint64) (uint64, error)
 }
 

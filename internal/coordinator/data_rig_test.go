@@ -143,6 +143,22 @@ func (r *dataRig) Read(ctx context.Context, partition int, q *fsm.Query, _ bool)
 // ReadHere declines, as on a node that leads nothing.
 func (*dataRig) ReadHere(context.Context, []int, []fsm.Query) []fsm.Reply { return nil }
 
+// WriteHere takes every other partition, as on a node that leads those.
+func (r *dataRig) WriteHere(ctx context.Context, partitions []int, commands []fsm.Command, ended func(int, *fsm.Reply, error)) {
+	var turn sync.Mutex
+	fanOut(len(partitions), func(i int) (err error) {
+		var reply *fsm.Reply
+		if partitions[i]%2 == 0 {
+			reply = new(fsm.Reply)
+			*reply, err = r.Write(ctx, partitions[i], &commands[i])
+		}
+		turn.Lock()
+		defer turn.Unlock()
+		ended(i, reply, err)
+		return nil
+	})
+}
+
 func (r *dataRig) Await(ctx context.Context, partition int, after uint64) (uint64, error) {
 	p, err := r.reach(ctx, partition)
 	if err != nil {

@@ -37,6 +37,15 @@ type Write struct {
 
 func (w *Write) size() int64 { return int64(len(w.Command)) + writeOverhead }
 
+// Abandon gives up a write that was submitted. It returns consensus.ErrNotLeader if that was still queued, and will never
+// be applied, and otherwise consensus.ErrUnknown. Done may yet be called in that case.
+func (w *Write) Abandon() error {
+	if w.taken.Swap(true) {
+		return consensus.ErrUnknown
+	}
+	return consensus.ErrNotLeader
+}
+
 // queue holds the writes that arrive while a proposal is in flight. They share the next log entry.
 type queue struct {
 	wake chan struct{}
@@ -116,10 +125,7 @@ func (r *Replica) WriteEncoded(ctx context.Context, command []byte, frees bool) 
 		}
 		return *a.reply, nil
 	case <-ctx.Done():
-		if w.taken.Swap(true) {
-			return fsm.Reply{}, consensus.ErrUnknown
-		}
-		return fsm.Reply{}, consensus.ErrNotLeader
+		return fsm.Reply{}, w.Abandon()
 	}
 }
 
