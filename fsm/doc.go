@@ -3,7 +3,7 @@
 // It is deterministic. It has no clock, randomness or network, and time arrives in log entries, so one log always gives
 // the same bytes however it is cut into calls to Apply.
 //
-// One goroutine at a time calls Machine.Apply. All other methods are safe beside it, and take no lock.
+// One goroutine at a time calls Machine.Apply. All other methods are safe beside it.
 //
 // # Expiry
 //

@@ -3,6 +3,7 @@ package fsm
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -98,10 +99,11 @@ func (m *Machine) Apply(entries [][]byte, mark []byte) ([][]Reply, error) {
 	return replies, err
 }
 
-// Follow is Apply for entries whose replies nobody waits for. They hold only until the next call, which reuses their memory.
+// Follow is Apply for entries whose replies nobody waits for. Their results are blank, as the next call reuses their memory.
 func (m *Machine) Follow(entries [][]byte, mark []byte) ([][]Reply, error) {
+	replies, err := m.apply(entries, mark)
 	m.txn.results = recycle(m.txn.results)
-	return m.apply(entries, mark)
+	return replies, err
 }
 
 func (m *Machine) apply(entries [][]byte, mark []byte) ([][]Reply, error) {
@@ -174,13 +176,19 @@ func recycle[T any](buf []T) []T {
 	return buf[:0]
 }
 
-// maxUnpinnedOps is the most operations that Read tries on the live state. More would seldom fit between two commits.
-const maxUnpinnedOps = 32
+// Read tries so many operations so many times on the live state, because pinning it makes the storage's buffer spill. More
+// would seldom fit between two commits.
+const maxUnpinnedOps, unpinnedTries = 128, 4
 
 // Read answers a query from the state between two calls to Apply.
 func (m *Machine) Read(q *Query) Reply {
 	if (q.Kind == QueryCommit || q.Kind == QueryBatch || q.Kind == QueryStatus) && len(q.Ops) <= maxUnpinnedOps {
-		if commits := m.commits.Load(); commits%2 == 0 {
+		for range unpinnedTries {
+			commits := m.commits.Load()
+			if commits%2 == 1 {
+				runtime.Gosched()
+				continue
+			}
 			r := reader{state: m.published.Load().state, src: m.live}
 			if reply := r.query(q); m.commits.Load() == commits {
 				return reply

@@ -308,7 +308,7 @@ func (w *world) checkMirror(s *modelStore) {
 
 func (w *world) compareReplicas() {
 	for entries := range slices.Chunk(w.backlog, 1+w.rand.IntN(20)) {
-		must(w.follower.Apply(entries, []byte("the mark is not hashed")))
+		must(w.follower.Follow(entries, []byte("the mark is not hashed")))
 		if n := w.rand.IntN(20); n == 0 {
 			w.follower = w.follower.copied(nil)
 		} else if n < 6 {

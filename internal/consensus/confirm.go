@@ -175,8 +175,8 @@ func (h *Host) enqueueProbe(l *leadership, p *peer) {
 	node := p.id.Node
 	queue, running := h.probes[node]
 	h.probes[node], p.queued = append(queue, probe{l: l, p: p}), true
+	notify.Poke(h.alert)
 	if !running {
-		notify.Poke(h.alert)
 		h.wg.Go(func() {
 			for probes := h.takeProbes(node); len(probes) > 0; probes = h.takeProbes(node) {
 				h.sendProbes(node, probes)

@@ -44,7 +44,8 @@ type engine struct {
 	cancel context.CancelFunc
 	// started is closed once raft is set, which is after the library's goroutines start.
 	started chan struct{}
-	latest  atomic.Pointer[roster]
+	// settled is a roster from when no change was on its way.
+	settled atomic.Pointer[roster]
 	// commitNews is when an append with entries last passed its commit index on.
 	commitNews atomic.Pointer[time.Time]
 	failed     bool // used by the FSM's goroutine only
@@ -139,13 +140,17 @@ func (g *Group) setLeader(id ident.Replica) {
 	g.changed.Broadcast()
 }
 
+// roster asks the library, which allocates for it, only while a change is on its way.
 func (e *engine) roster() *roster {
+	stored := e.g.log.lastConfig.Load()
+	if r := e.settled.Load(); r != nil && r.stored == stored {
+		return r
+	}
 	<-e.started
-	c := e.raft.GetConfiguration().Configuration()
-	r := e.latest.Load()
-	if r == nil || !slices.Equal(r.servers, c.Servers) {
-		r = newRoster(c)
-		e.latest.Store(r)
+	applied := e.g.mark.Load().index >= stored
+	r := newRoster(e.raft.GetConfiguration().Configuration())
+	if r.stored = stored; applied {
+		e.settled.Store(r)
 	}
 	return r
 }

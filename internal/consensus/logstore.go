@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -26,6 +27,8 @@ type logStore struct {
 	// syncLater reports whether the sync of new entries may be left to whoever counts an acknowledgement.
 	syncLater func() bool
 	grew      notify.Signal
+	// lastConfig is the index of the configuration that was stored last, or 0. Raft adopts one only after storing it.
+	lastConfig atomic.Uint64
 
 	mu    sync.Mutex
 	first uint64
@@ -109,6 +112,9 @@ func (s *logStore) note(l *raft.Log) {
 	}
 	s.ends = append(s.ends, s.offset(s.next())+entrySize(l))
 	s.recent = append(s.recent, l)
+	if l.Type == raft.LogConfiguration {
+		s.lastConfig.Store(l.Index)
+	}
 }
 
 // evict shrinks the tail in memory, keeping all from entry keep on.

@@ -126,6 +126,8 @@ type roster struct {
 	servers []raft.Server
 	members []Member
 	voters  []ident.Replica
+	// stored is the log's lastConfig from before the roster was read.
+	stored uint64
 }
 
 func newRoster(c raft.Configuration) *roster {

@@ -82,6 +82,17 @@ func (s Space) spill() (err error) {
 	return nil
 }
 
+// shrink gives up the room of a buffer that has nothing in it.
+func (b *buffer) shrink() {
+	b.writeMu.Lock()
+	defer b.writeMu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.changes.list) == 0 {
+		b.changes = changeSet{}
+	}
+}
+
 // emptyBuffer needs writeMu.
 func (s Space) emptyBuffer() {
 	b := s.buffer

@@ -86,6 +86,7 @@ func (db *DB) settle(cut bool) error {
 	spaces := slices.Collect(maps.Values(db.spaces))
 	db.settleMu.Unlock()
 	for _, s := range spaces {
+		s.buffer.shrink()
 		if err := s.spill(); err != nil {
 			return err
 		}
