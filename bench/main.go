@@ -43,10 +43,10 @@ func setOf(group string) string {
 	return wideSet
 }
 
-// forGroup fills in the durations. The wide set has hundreds of rows, so each gets less time.
+// forGroup fills in the durations. A round of the table is long enough for statenode's flushes to be in it. The wide set has hundreds of rows, so each gets less time.
 func (o options) forGroup(group string) options {
 	if o.duration == 0 {
-		if o.duration = 3 * time.Second; setOf(group) == wideSet {
+		if o.duration = 5 * time.Second; setOf(group) == wideSet {
 			o.duration = 400 * time.Millisecond
 		}
 	}
@@ -79,7 +79,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	workloads := flags.String("workloads", tableSet, "sets, groups or workloads, by comma (see -list)")
 	systems := flags.String("systems", "statenode,etcd,nats", "systems, by comma")
 	flags.IntVar(&o.rounds, "rounds", 3, "rounds to take the median of")
-	flags.DurationVar(&o.duration, "duration", 0, "length of one measurement, after a quarter of that to warm up (default 3s in the table, 400ms in the wide set)")
+	flags.DurationVar(&o.duration, "duration", 0, "length of one measurement, after a quarter of that to warm up (default 5s in the table, 400ms in the wide set)")
 	flags.IntVar(&o.large, "large", 1_000_000, "keys or elements in the large inputs")
 	flags.IntVar(&o.keys, "keys", 10_000_000, "keys that the scale workload loads; it needs about 2 KB of disk for each")
 	flags.IntVar(&o.copyMB, "copy-mb", 1000, "megabytes of those keys at which it times snapshots, restores and moves")

@@ -29,7 +29,7 @@ func Plants() []Plant {
 		file: "snapshot/gate.go", old: "\tcase <-time.After(patience):\n", new: "\tcase <-time.After(0):\n\t\treturn g.data\n",
 	}, {
 		Name: "acknowledge-before-sync", Script: []string{"power-cut-all", "power-cut-all", "power-cut-all"}, Check: "durable",
-		file: "internal/storage/raftlog.go", old: "\tl.unsynced = append(l.unsynced, b)\n", new: "",
+		file: "internal/storage/raftlog.go", old: "\t\t<-synced\n", new: "",
 	}, {
 		Name: "read-without-confirmation", Check: "linearizable",
 		Script: []string{"partition-rejecting", "freeze", "partition-rejecting", "freeze", "partition-rejecting", "freeze", "partition-rejecting", "freeze"},

@@ -68,14 +68,15 @@ type Options struct {
 
 // DB is a node's database.
 type DB struct {
-	pebble  *pebble.DB
-	options *pebble.Options
-	dir     string
-	logger  logger
-	rows    *rowCache
-	spacer  syncSpacer
-	// syncs counts waits for the disk, and appends the writes that only start one.
-	syncs, appends notify.Meter
+	pebble   *pebble.DB
+	options  *pebble.Options
+	dir      string
+	logger   logger
+	rows     *rowCache
+	spacer   syncSpacer
+	appender appender
+	// syncs counts waits for the disk.
+	syncs notify.Meter
 
 	spaceMu   sync.Mutex
 	lastSpace uint32
@@ -125,10 +126,10 @@ func Open(o Options) (*DB, error) {
 	db := &DB{
 		dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)},
 		unsettled: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1), closing: make(chan struct{}),
-		spaces: map[uint32]Space{}, released: map[uint64]uint64{},
+		appender: appender{wake: make(chan struct{}, 1)},
+		spaces:   map[uint32]Space{}, released: map[uint64]uint64{},
 	}
 	db.options = pebbleOptions(o, db.logger)
-	db.options.WALMinSyncInterval = func() time.Duration { return db.spacer.interval(time.Now()) }
 	db.options.EventListener.WALCreated = func(pebble.WALCreateInfo) { db.filled.Store(0) }
 	db.options.ErrorIfNotExists, db.options.ErrorIfNotPristine = exists, !exists
 	if db.pebble, err = pebble.Open(o.Dir, db.options); err != nil {
@@ -140,6 +141,7 @@ func Open(o Options) (*DB, error) {
 	if err == nil && !o.ReadOnly {
 		err = db.tidy()
 		db.wg.Go(db.settleOften)
+		db.wg.Go(db.appendRounds)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("prepare the database in %s: %w", o.Dir, err), db.Close())
@@ -262,13 +264,8 @@ func (db *DB) Sync() error {
 	return db.write(func(b *pebble.Batch) error { return b.LogData(nil, nil) })
 }
 
-// SyncProgress reports whether a write is waiting for the disk, and how many syncs have finished. An append can stall,
-// but one that ends shows nothing: it has only reached memory.
-func (db *DB) SyncProgress() (busy bool, done uint64) {
-	appending, _ := db.appends.Progress()
-	syncing, done := db.syncs.Progress()
-	return appending || syncing, done
-}
+// SyncProgress reports whether a write is waiting for the disk, and how many syncs have finished.
+func (db *DB) SyncProgress() (busy bool, done uint64) { return db.syncs.Progress() }
 
 // Close closes the database. Every view and iterator must be closed first.
 func (db *DB) Close() error {

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -21,9 +20,10 @@ type Log struct {
 	db     *DB
 	serial uint64
 
-	waitMu   sync.Mutex // held while waiting for the disk; taken before mu
-	mu       sync.Mutex
-	unsynced []*pebble.Batch
+	mu sync.Mutex
+	// synced is closed once the last append is durable. unsynced counts the appends since all were.
+	synced   <-chan struct{}
+	unsynced int
 }
 
 // Log returns the log of the replica with this serial. Use one Log for each replica.
@@ -36,6 +36,7 @@ func logKey(serial, index uint64) []byte {
 func (l *Log) key(index uint64) []byte { return logKey(l.serial, index) }
 
 func (l *Log) edge(move func(*pebble.Iterator) bool) (index uint64, err error) {
+	l.WaitSynced()
 	it, err := l.db.pebble.NewIter(&pebble.IterOptions{LowerBound: l.key(0), UpperBound: replicaKey(tagLog, l.serial+1)})
 	if err != nil {
 		return 0, err
@@ -55,6 +56,10 @@ func (l *Log) LastIndex() (uint64, error) { return l.edge((*pebble.Iterator).Las
 // GetLog implements raft.LogStore.
 func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 	value, found, err := get(l.db.pebble, l.key(index))
+	if !found && err == nil { // its round may not have begun
+		l.WaitSynced()
+		value, found, err = get(l.db.pebble, l.key(index))
+	}
 	if err != nil {
 		return err
 	}
@@ -72,31 +77,15 @@ func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 // StoreLog implements raft.LogStore.
 func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
-// StoreLogs implements raft.LogStore, except that the entries are durable only after WaitSynced.
+// StoreLogs implements raft.LogStore, except that the entries are durable only after WaitSynced. It keeps their data.
 func (l *Log) StoreLogs(entries []*raft.Log) error {
-	b := l.db.pebble.NewBatch()
-	for _, e := range entries {
-		var buf [binary.MaxVarintLen64 + 1]byte
-		head := append(wire.AppendUint(buf[:0], e.Term), byte(e.Type))
-		key := l.key(e.Index)
-		op := b.SetDeferred(len(key), len(head)+len(e.Data))
-		copy(op.Key, key)
-		copy(op.Value[copy(op.Value, head):], e.Data)
-		if err := op.Finish(); err != nil {
-			return errors.Join(err, b.Close())
-		}
-	}
-	l.db.noteFill(b)
-	l.db.spacer.appends.Add(1)
-	l.db.appends.Begin()
-	err := l.db.pebble.ApplyNoSyncWait(b, pebble.Sync)
-	l.db.appends.End()
-	if err != nil {
-		return errors.Join(err, b.Close())
-	}
 	l.mu.Lock()
-	l.unsynced = append(l.unsynced, b)
-	full := len(l.unsynced) >= maxUnsynced
+	if l.synced != nil && isClosed(l.synced) {
+		l.unsynced = 0
+	}
+	l.synced = l.db.append(l.serial, entries)
+	l.unsynced++
+	full := l.unsynced >= maxUnsynced
 	l.mu.Unlock()
 	if full {
 		l.WaitSynced()
@@ -104,20 +93,22 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	return nil
 }
 
+func isClosed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}
+
 // WaitSynced returns once every entry stored so far is durable.
 func (l *Log) WaitSynced() {
-	l.waitMu.Lock()
-	defer l.waitMu.Unlock()
 	l.mu.Lock()
-	batches := l.unsynced
-	l.unsynced = nil
+	synced := l.synced
 	l.mu.Unlock()
-	for _, b := range batches {
-		l.db.syncs.Begin()
-		if err := errors.Join(b.SyncWait(), b.Close()); err != nil {
-			l.db.logger.Fatalf("sync the log: %v", err)
-		}
-		l.db.syncs.End()
+	if synced != nil {
+		<-synced
 	}
 }
 
@@ -134,6 +125,7 @@ func (l *Log) Release(before uint64, bytes int64) error {
 
 // DeleteRange implements raft.LogStore. It needs no sync, as a later synced write covers it.
 func (l *Log) DeleteRange(first, last uint64) error {
+	l.WaitSynced() // or an append that waits could land behind it
 	return l.db.pebble.DeleteRange(l.key(first), l.key(last+1), pebble.NoSync)
 }
 

@@ -1,0 +1,101 @@
+package storage
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/statenode/statenode/internal/notify"
+	"github.com/statenode/statenode/internal/wire"
+)
+
+// appendBatchBytes is where a round goes on in another Pebble batch.
+const appendBatchBytes = 512 << 10
+
+// appender stores the entries of all logs in rounds. What arrives during one round's sync is the next, which is one Pebble
+// batch in key order. That costs far less than a batch for each log.
+type appender struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	entries []appended
+	// synced is closed when entries are durable. It is nil if there are none.
+	synced chan struct{}
+}
+
+type appended struct {
+	serial, index, term uint64
+	kind                raft.LogType
+	data                []byte
+}
+
+// append adds entries to the next round, and returns a channel that is closed once they and all earlier ones are durable.
+func (db *DB) append(serial uint64, entries []*raft.Log) <-chan struct{} {
+	a := &db.appender
+	db.spacer.appends.Add(1)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, e := range entries {
+		a.entries = append(a.entries, appended{serial, e.Index, e.Term, e.Type, e.Data})
+	}
+	if a.synced == nil {
+		a.synced = make(chan struct{})
+		notify.Poke(a.wake)
+	}
+	return a.synced
+}
+
+func (db *DB) appendRounds() {
+	a := &db.appender
+	var entries []appended
+	for open := true; open; {
+		select {
+		case <-a.wake:
+		case <-db.closing:
+			open = false
+		}
+		a.mu.Lock()
+		synced := a.synced
+		entries, a.entries, a.synced = a.entries, entries[:0], nil
+		a.mu.Unlock()
+		if synced == nil {
+			continue
+		}
+		if err := db.storeRound(entries); err != nil {
+			db.logger.Fatalf("store log entries: %v", err)
+		}
+		close(synced)
+		clear(entries)
+		time.Sleep(db.spacer.interval(time.Now()))
+	}
+}
+
+func (db *DB) storeRound(entries []appended) error {
+	slices.SortStableFunc(entries, func(a, b appended) int { return cmp.Compare(a.serial, b.serial) })
+	return db.write(func(b *pebble.Batch) (err error) {
+		for i := 0; i < len(entries) && err == nil; i++ {
+			if b.Len() >= appendBatchBytes {
+				err = db.commit(b)
+				b.Reset()
+			}
+			err = errors.Join(err, entries[i].addTo(b))
+		}
+		db.noteFill(b)
+		return err
+	})
+}
+
+func (e *appended) addTo(b *pebble.Batch) error {
+	var buf [binary.MaxVarintLen64 + 1]byte
+	key, head := logKey(e.serial, e.index), append(wire.AppendUint(buf[:0], e.term), byte(e.kind))
+	op := b.SetDeferred(len(key), len(head)+len(e.data))
+	copy(op.Key, key)
+	copy(op.Value[copy(op.Value, head):], e.data)
+	return op.Finish()
+}
