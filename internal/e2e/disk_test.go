@@ -34,7 +34,7 @@ type diskRig struct {
 }
 
 func startDiskRig(t *testing.T) *diskRig {
-	r := &diskRig{t: t, disks: []*faultdisk.Disk{faultdisk.New(), faultdisk.New(), faultdisk.New()}}
+	r := &diskRig{t: t, disks: []*faultdisk.Disk{faultdisk.NewSmall(), faultdisk.NewSmall(), faultdisk.NewSmall()}}
 	r.Cluster = clustertest.Start(t, 3, clustertest.WithDisks(r.disks...))
 	t.Cleanup(func() {
 		for i, d := range r.disks {

@@ -35,6 +35,13 @@ func New() *Disk {
 	return &Disk{FS: vfs.Default, files: map[string]*extent{}, size: math.MaxInt64}
 }
 
+// NewSmall returns a disk that has the least reserve and the smallest memtable, which is chosen when a database opens.
+func NewSmall() *Disk {
+	d := New()
+	d.size = 8 << 30
+	return d
+}
+
 // Hang makes writes, syncs and the creation of files wait until Resume, which must come before the node stops.
 func (d *Disk) Hang() {
 	d.mu.Lock()

@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/statenode/statenode/internal/clustertest"
+	"github.com/statenode/statenode/internal/faultdisk"
 	"github.com/statenode/statenode/internal/node"
 )
 
@@ -106,7 +107,7 @@ func TestOverwritesStayBoundedAndANodeThatWasAwayCatchesUp(t *testing.T) {
 	const valueBytes, rounds = 256 << 10, 1200
 	var installs atomic.Int32
 	c := clustertest.Start(t, 3, func(i int, cfg *node.Config) {
-		cfg.Hooks.LogBytes = 1 << 20
+		cfg.Hooks.LogBytes, cfg.Hooks.FS = 1<<20, faultdisk.NewSmall()
 		if i == 2 {
 			cfg.Hooks.Unloading = func(int, int) { installs.Add(1) }
 		}

@@ -17,17 +17,12 @@
 package storage
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -44,9 +39,7 @@ const (
 	tagStable  = 't'
 	tagUnused  = 'x'
 
-	formatFile = "FORMAT"
-	format     = "statenode storage 1\n"
-	loadDir    = "loading"
+	loadDir = "loading"
 
 	// A larger memtable halves the flushes of keys that are written again and again, but needs a larger reserve.
 	minMemTableBytes, maxMemTableBytes = 32 << 20, 64 << 20
@@ -118,11 +111,6 @@ func Open(o Options) (*DB, error) {
 	if !exists && (o.ReadOnly || o.MustExist) {
 		return nil, fmt.Errorf("the database in %s is missing; empty the data directory to join as a new node", o.Dir)
 	}
-	if !exists {
-		if err := o.FS.MkdirAll(o.Dir, 0o750); err != nil { // to measure its disk
-			return nil, err
-		}
-	}
 	db := &DB{
 		dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)},
 		unsettled: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1), closing: make(chan struct{}),
@@ -178,44 +166,6 @@ func pebbleOptions(o Options, log logger) *pebble.Options {
 	return p
 }
 
-func checkFormat(fsys vfs.FS, dir string) (exists bool, err error) {
-	path := fsys.PathJoin(dir, formatFile)
-	f, err := fsys.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	found, err := io.ReadAll(io.LimitReader(f, 64))
-	if err = errors.Join(err, f.Close()); err != nil {
-		return false, err
-	}
-	if string(found) != format {
-		return false, fmt.Errorf("%s says %q, but this release reads %q: it is damaged or from a newer release", path, found, format)
-	}
-	return true, nil
-}
-
-func writeFormat(fsys vfs.FS, dir string) error {
-	path := fsys.PathJoin(dir, formatFile)
-	f, err := fsys.Create(path+".tmp", vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write([]byte(format))
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err = fsys.Rename(path+".tmp", path); err != nil {
-		return err
-	}
-	d, err := fsys.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
-}
-
 // tidy removes what an interrupted load or unload left.
 func (db *DB) tidy() error {
 	fsys, loads := db.options.FS, db.options.FS.PathJoin(db.dir, loadDir)
@@ -256,7 +206,7 @@ func (db *DB) write(fill func(*pebble.Batch) error) error {
 	return errors.Join(err, b.Close())
 }
 
-// Sync makes everything committed so far durable.
+// Sync makes every batch that has been committed durable.
 func (db *DB) Sync() error {
 	if err := db.settle(false); err != nil {
 		return err
@@ -276,29 +226,4 @@ func (db *DB) Close() error {
 		err = db.settle(true)
 	}
 	return errors.Join(err, db.pebble.Close())
-}
-
-// logger passes Pebble's messages on.
-type logger struct {
-	log       *slog.Logger
-	lastError *atomic.Int64
-}
-
-func (l logger) Infof(format string, args ...any) {
-	if l.log.Enabled(context.Background(), slog.LevelDebug) {
-		l.log.Debug("storage", "message", fmt.Sprintf(format, args...))
-	}
-}
-
-// Errorf logs once a second at most, because Pebble retries a failing flush without pause.
-func (l logger) Errorf(format string, args ...any) {
-	if now := time.Now().Unix(); l.lastError.Swap(now) != now {
-		l.log.Error("storage error", "error", fmt.Sprintf(format, args...))
-	}
-}
-
-// Fatalf must not return: Pebble would report the failed write as a success.
-func (l logger) Fatalf(format string, args ...any) {
-	l.log.Error("storage failed; stopping", "error", fmt.Sprintf(format, args...))
-	os.Exit(1)
 }

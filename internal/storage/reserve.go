@@ -43,7 +43,10 @@ func measure(fsys vfs.FS, dir string) (Room, error) {
 
 // memTableFor returns the size of memtable that a disk's reserve allows.
 func memTableFor(fsys vfs.FS, dir string) uint64 {
-	room, _ := measure(fsys, dir) // the least, if it cannot be measured
+	room, err := measure(fsys, dir)
+	if err != nil { // Pebble has yet to create it
+		room, _ = measure(fsys, fsys.PathDir(dir)) // the least, if that cannot be measured either
+	}
 	return min(room.Reserve/reserveMemTables, maxMemTableBytes)
 }
 

@@ -73,3 +73,13 @@ func TestAppendsToAHungDiskAreNoProgress(t *testing.T) {
 		t.Errorf("after the sync: busy is %t, and progress went from %d to %d", busy, before, done)
 	}
 }
+
+func TestTheMemTableFitsTheReserve(t *testing.T) {
+	for size, want := range map[int64]uint64{1 << 30: minMemTableBytes, 15 << 30: 48 << 20, 1 << 40: maxMemTableBytes} {
+		disk := faultdisk.New()
+		disk.SetFree(size)
+		if got := memTableFor(disk, t.TempDir()); got != want {
+			t.Errorf("a disk of %d GiB gets %d MiB", size>>30, got>>20)
+		}
+	}
+}
