@@ -26,14 +26,35 @@ type Bolt struct {
 // OpenBolt opens or creates the file at path.
 func OpenBolt(path string) (*Bolt, error) { return openBolt(path, false) }
 
-// CheckBolt reads every entry of the file at path, and changes nothing.
+// CheckBolt reads every entry and page of the file at path, and changes nothing.
 func CheckBolt(path string) error {
 	// A crash while the file was being created leaves it empty, and OpenBolt starts again.
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
 		return err
 	}
-	_, err := openBolt(path, true)
-	return err
+	if _, err := openBolt(path, true); err != nil {
+		return err
+	}
+	return checkPages(path)
+}
+
+// checkPages finds damage to the list of free pages, with which a later write would panic or overwrite entries. Bolt checks
+// on a goroutine whose panic cannot be caught, so the pages must have been read before.
+func checkPages(path string) error {
+	db, err := bbolt.Open(path, 0, boltOptions(true))
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.View(func(tx *bbolt.Tx) (err error) {
+		for damage := range tx.Check() {
+			err = fmt.Errorf("%s is damaged: %w", path, damage)
+		}
+		return err
+	}), db.Close())
+}
+
+func boltOptions(readOnly bool) *bbolt.Options {
+	return &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType, PreLoadFreelist: true, ReadOnly: readOnly}
 }
 
 func openBolt(path string, check bool) (b *Bolt, err error) {
@@ -43,9 +64,7 @@ func openBolt(path string, check bool) (b *Bolt, err error) {
 			err = fmt.Errorf("%s is damaged: %v", path, cause)
 		}
 	}()
-	store, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{
-		Timeout: time.Second, FreelistType: bbolt.FreelistMapType, ReadOnly: check,
-	}})
+	store, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltOptions(check)})
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}

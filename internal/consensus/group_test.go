@@ -186,6 +186,33 @@ func TestBoltNamesADamagedEntry(t *testing.T) {
 	}
 }
 
+func TestBoltNamesADamagedListOfFreePages(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "raft.db")
+	b, err := OpenBolt(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = b.StoreLogs(commands(0, 1, numbered(strings.Repeat("x", 1<<10), 40)...))
+	if err = errors.Join(err, b.Release(30, 0), b.Close(), CheckBolt(path)); err != nil {
+		t.Fatal(err)
+	}
+	// A page starts with its number (8 bytes), flags (2), count (2) and overflow (4).
+	const flagsAt, firstFreeAt, freeListFlag = 8, 16, 0x10
+	file, _ := os.ReadFile(path)
+	for page := range slices.Chunk(file, os.Getpagesize()) {
+		if page[flagsAt] == freeListFlag {
+			page[firstFreeAt] ^= 0x10
+		}
+	}
+	if err := os.WriteFile(path, file, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := CheckBolt(path); err == nil || !strings.Contains(err.Error(), path+" is damaged") {
+		t.Fatalf("got %v", err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add((&message{kind: kindAppend, to: 1, from: []byte("a"), term: 2, entries: commands(0, 2, "x")}).append(nil))
 	f.Add((&answer{ok: true, term: 3}).encode())

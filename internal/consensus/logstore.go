@@ -71,9 +71,9 @@ func (s *logStore) holds(m *mark) (bool, error) {
 	return err == nil && l.Term == m.term, err
 }
 
-// align restores the invariant that the log holds the entry at the mark. A log without it was overtaken by an install:
-// it ends earlier, or its tail can never commit. It is replaced by a stand-in for that entry, which is never sent,
-// because that would take the entry before it.
+// align restores the invariant that the log holds the entry at the mark. A log without it was overtaken by an install, or
+// by an apply just before a crash: it ends earlier, or its tail can never commit. It is replaced by a stand-in for that
+// entry, which is never sent, because that would take the entry before it.
 func (s *logStore) align(m *mark) error {
 	if ok, err := s.holds(m); ok || err != nil || m.index == 0 {
 		return err
