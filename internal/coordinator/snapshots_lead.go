@@ -131,6 +131,7 @@ func (w uploaderWatch) lostUpload(state *catalog.State, r catalog.Snapshot, poll
 	for partition, node := range r.Uploaders {
 		answer, answered := poll[node]
 		_, uploading := answer.Bytes[partition]
+		member, listed := state.Node(node)
 		var why string
 		switch {
 		case node == 0 || uploading:
@@ -138,6 +139,8 @@ func (w uploaderWatch) lostUpload(state *catalog.State, r catalog.Snapshot, poll
 			continue
 		case answered:
 			why = "no longer holds its view of"
+		case !listed || member.Removed: // Patience starts again with each leader of the catalog, and this node cannot return.
+			why = "left the cluster while it uploaded"
 		case w.silent[node].IsZero():
 			w.silent[node] = asked
 			continue

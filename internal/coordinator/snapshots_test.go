@@ -92,7 +92,7 @@ func TestViewsMustAgree(t *testing.T) {
 }
 
 func TestLostUploads(t *testing.T) {
-	state, r := &catalog.State{}, catalog.Snapshot{Uploaders: []ident.Node{0, 7}}
+	state, r := &catalog.State{Nodes: []catalog.Node{{ID: 7}}}, catalog.Snapshot{Uploaders: []ident.Node{0, 7}}
 	working := uploadPoll{7: {Bytes: map[int]int64{1: 0}}}
 	watch, now := uploaderWatch{time.Minute, map[ident.Node]time.Time{}}, snapshotTestNow
 	for i, step := range []struct {
@@ -102,6 +102,12 @@ func TestLostUploads(t *testing.T) {
 		now = now.Add(watch.patience)
 		if failure := watch.lostUpload(state, r, step.poll, now); (failure != nil) != step.lost || step.lost && *failure.Unless != 1 {
 			t.Errorf("poll %d gave %+v", i, failure)
+		}
+	}
+	for _, nodes := range [][]catalog.Node{nil, {{ID: 7, Removed: true}}} {
+		state, watch := &catalog.State{Nodes: nodes}, uploaderWatch{time.Minute, map[ident.Node]time.Time{}}
+		if watch.lostUpload(state, r, working, now) != nil || watch.lostUpload(state, r, nil, now) == nil {
+			t.Errorf("with the nodes %+v, an uploader that has left must fail the snapshot once it is silent, and only then", nodes)
 		}
 	}
 }
