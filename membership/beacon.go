@@ -40,7 +40,7 @@ func (g *Gossip) lookOut() {
 	}
 	listened := time.After(wait - time.Since(g.started))
 	answer := func(addr netip.AddrPort) { _ = g.exchange([]netip.AddrPort{addr}) } // if it is real, another will come
-	for !isClosed(g.decided) {
+	for !notify.Closed(g.decided) {
 		select {
 		case addr := <-g.net.beacons:
 			answer(addr)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/notify"
 )
 
 const (
@@ -43,15 +44,6 @@ type telling struct {
 	done   chan struct{}
 }
 
-func isClosed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
-}
-
 // found runs until the node has a cluster or cannot get one.
 func (g *Gossip) found() (Charter, error) {
 	f := &founding{Gossip: g}
@@ -63,7 +55,7 @@ func (g *Gossip) found() (Charter, error) {
 		v := f.look()
 		s := v.next()
 		err := f.act(v, s)
-		if p := f.preparation; err == nil && p != nil && isClosed(p.done) {
+		if p := f.preparation; err == nil && p != nil && notify.Closed(p.done) {
 			err = p.err
 		}
 		if charter, ok := g.cfg.Identity.Charter(); ok {
@@ -104,7 +96,7 @@ func (f *founding) look() view {
 			v.failures = append(v.failures, h.Failure)
 		}
 	}
-	v.prepared = f.preparation != nil && isClosed(f.preparation.done) && f.preparation.err == nil
+	v.prepared = f.preparation != nil && notify.Closed(f.preparation.done) && f.preparation.err == nil
 	return v
 }
 
@@ -235,7 +227,7 @@ func (f *founding) tell(parties []party, last bool) {
 	told := make(map[run]telling, len(parties))
 	for _, p := range parties {
 		t, begun := f.told[p.run]
-		due := !begun || last || isClosed(t.done) && (t.serial < serial || time.Since(t.at) >= roundInterval)
+		due := !begun || last || notify.Closed(t.done) && (t.serial < serial || time.Since(t.at) >= roundInterval)
 		if due && p.run != f.run {
 			t = telling{serial, time.Now(), make(chan struct{})}
 			f.workers.Go(func() {

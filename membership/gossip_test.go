@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/notify"
 	"github.com/statenode/statenode/internal/transport"
 )
 
@@ -24,7 +25,7 @@ func TestStatusAndDepartureSpread(t *testing.T) {
 		t.Fatalf("the node itself says %+v", m)
 	}
 	eventually(t, "the status arrives", func() bool { m, _ := a.Member(b.id); return m.Stopping && m.DiskLow })
-	if !isClosed(changed) {
+	if !notify.Closed(changed) {
 		t.Fatal("Changed did not fire")
 	}
 
@@ -145,7 +146,7 @@ func TestOnlyNodesWithTheSecretJoin(t *testing.T) {
 	w.meet(nodes[0], nodes[1], current)
 	for _, n := range []*node{stale, plain} {
 		w.awaitLog(`with the same secret" node=` + n.name)
-		if isClosed(n.decided) || len(n.Members()) != 1 || len(nodes[0].Members()) != 3 {
+		if notify.Closed(n.decided) || len(n.Members()) != 1 || len(nodes[0].Members()) != 3 {
 			t.Errorf("%s got in", n.name)
 		}
 	}

@@ -1,6 +1,7 @@
 package nemesis
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -128,7 +129,11 @@ func flip(pattern string) (flipped bool, err error) {
 	paths, err := filepath.Glob(pattern)
 	for _, path := range paths {
 		if content, _ := os.ReadFile(path); len(content) > 0 {
-			content[len(content)/2] ^= 0x10
+			used := len(content)
+			if filepath.Ext(path) == ".log" { // zeros are written ahead of a log
+				used = len(bytes.TrimRight(content, "\x00"))
+			}
+			content[used/2] ^= 0x10
 			flipped, err = true, errors.Join(err, os.WriteFile(path, content, 0o600))
 		}
 	}

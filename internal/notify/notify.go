@@ -57,6 +57,16 @@ func Poke(ch chan<- struct{}) {
 	}
 }
 
+// Closed reports whether ch, to which nothing is sent, has been closed.
+func Closed(ch <-chan struct{}) bool {
+	select {
+	case <-ch:
+		return true
+	default:
+		return false
+	}
+}
+
 // Sleep waits for d and reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {

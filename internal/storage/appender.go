@@ -15,8 +15,12 @@ import (
 	"github.com/statenode/statenode/internal/wire"
 )
 
-// appendBatchBytes is where a round goes on in another Pebble batch.
-const appendBatchBytes = 512 << 10
+const (
+	// appendBatchBytes is where a round goes on in another Pebble batch.
+	appendBatchBytes = 512 << 10
+	// maxSyncBytes is where it syncs on the way, so that the watchdog sees a slow disk's progress.
+	maxSyncBytes = 8 << 20
+)
 
 // appender stores the entries of all logs in rounds. What arrives during one round's sync is the next, which is one Pebble
 // batch in key order. That costs far less than a batch for each log.
@@ -76,19 +80,23 @@ func (db *DB) appendRounds() {
 	}
 }
 
-func (db *DB) storeRound(entries []appended) error {
+func (db *DB) storeRound(entries []appended) (err error) {
 	slices.SortStableFunc(entries, func(a, b appended) int { return cmp.Compare(a.serial, b.serial) })
-	return db.write(func(b *pebble.Batch) (err error) {
-		for i := 0; i < len(entries) && err == nil; i++ {
-			if b.Len() >= appendBatchBytes {
-				err = db.commit(b)
-				b.Reset()
+	for len(entries) > 0 && err == nil {
+		err = db.write(func(b *pebble.Batch) (err error) {
+			for bytes := 0; len(entries) > 0 && bytes < maxSyncBytes && err == nil; entries = entries[1:] {
+				if b.Len() >= appendBatchBytes {
+					err = db.commit(b)
+					b.Reset()
+				}
+				err = errors.Join(err, entries[0].addTo(b))
+				bytes += len(entries[0].data)
 			}
-			err = errors.Join(err, entries[i].addTo(b))
-		}
-		db.noteFill(b)
-		return err
-	})
+			db.noteFill(b)
+			return err
+		})
+	}
+	return err
 }
 
 func (e *appended) addTo(b *pebble.Batch) error {

@@ -57,3 +57,18 @@ func TestLogsThatShareRoundsKeepTheirOwnOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestALargeRoundShowsProgressOnItsWay(t *testing.T) {
+	db := open(t, vfs.NewMem())
+	log, data := db.Log(1), make([]byte, maxSyncBytes/2)
+	var entries []*raft.Log
+	for i := range uint64(5) {
+		entries = append(entries, &raft.Log{Index: i + 1, Data: data})
+	}
+	_, before := db.SyncProgress()
+	check(log.StoreLogs(entries))
+	last := must(log.LastIndex())
+	if _, done := db.SyncProgress(); done != before+3 || last != 5 {
+		t.Errorf("%d syncs stored %d entries", done-before, last)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
 
+	"github.com/statenode/statenode/internal/notify"
 	"github.com/statenode/statenode/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{e
 // StoreLogs implements raft.LogStore, except that the entries are durable only after WaitSynced. It keeps their data.
 func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.mu.Lock()
-	if l.synced != nil && isClosed(l.synced) {
+	if l.synced != nil && notify.Closed(l.synced) {
 		l.unsynced = 0
 	}
 	l.synced = l.db.append(l.serial, entries)
@@ -91,15 +92,6 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 		l.WaitSynced()
 	}
 	return nil
-}
-
-func isClosed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
 }
 
 // WaitSynced returns once every entry stored so far is durable.
