@@ -43,7 +43,8 @@ func setOf(group string) string {
 	return wideSet
 }
 
-// forGroup fills in the durations. A round of the table is long enough for statenode's flushes to be in it. The wide set has hundreds of rows, so each gets less time.
+// forGroup fills in the durations. A round of the table is long enough for statenode's flushes to be in it.
+// The wide set has hundreds of rows, so each gets less time.
 func (o options) forGroup(group string) options {
 	if o.duration == 0 {
 		if o.duration = 5 * time.Second; setOf(group) == wideSet {

@@ -76,14 +76,7 @@ func (b *Balancer) Run(ctx context.Context) {
 // round observes, decides and starts actions. It returns how long the next round may be put off.
 func (m *mover) round(ctx context.Context) time.Duration {
 	// Tasks are freed before observing, so that no decision rests on a view from before the last action.
-	maps.DeleteFunc(m.busy, func(_ task, over chan struct{}) bool {
-		select {
-		case <-over:
-			return true
-		default:
-			return false
-		}
-	})
+	maps.DeleteFunc(m.busy, func(_ task, over chan struct{}) bool { return notify.Closed(over) })
 	v := m.Observe(ctx)
 	if ctx.Err() != nil {
 		return 0

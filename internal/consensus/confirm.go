@@ -79,9 +79,7 @@ func (c Confirmation) Wait(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 		// A round that is done counts even if ctx has ended, as it may have while the caller waited for another.
-		select {
-		case <-c.round.done:
-		default:
+		if !notify.Closed(c.round.done) {
 			return ErrNotLeader
 		}
 	}

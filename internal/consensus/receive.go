@@ -62,8 +62,8 @@ func isProposal(l *raft.Log) bool {
 	return l.Type == raft.LogCommand && t.number != 0
 }
 
-// applyLater reports whether a follower under steady writes should not yet hear of a commit. Nobody waits for its applies, and many
-// entries at once cost far less than one by one. If no entry follows, an empty append brings the news.
+// applyLater reports whether a follower under steady writes should not yet hear of a commit. Nobody waits for its applies,
+// and many entries at once cost far less than one by one. If no entry follows, an empty append brings the news.
 func (e *engine) applyLater() bool {
 	g, now, pause := e.g, time.Now(), commitTimeout
 	if g.host.cfg.Busy() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/statenode/statenode/api"
+	"github.com/statenode/statenode/internal/notify"
 )
 
 // call is one request on its way through the server.
@@ -160,10 +161,8 @@ func (c *call) release() {
 }
 
 func (c *call) awaitServices() error {
-	select {
-	case <-c.provided:
+	if notify.Closed(c.provided) {
 		return nil
-	default:
 	}
 	select {
 	case <-c.provided:

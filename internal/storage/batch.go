@@ -11,8 +11,8 @@ const (
 	maxIdleChanges = 4096
 )
 
-// Batch is a set of changes to a space that apply together. Reading it shows them over the live state. Its methods copy
-// their arguments, and a failure to add a change is reported by Commit.
+// Batch is a set of changes to a space that apply together. Reading it shows them over the live state. All methods but
+// Share copy their arguments, and a failure to add a change is reported by Commit.
 //
 // It is for one goroutine, and a space has one batch with changes at a time. Reset empties it for the next.
 type Batch struct {

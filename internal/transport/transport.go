@@ -191,14 +191,7 @@ func (t *Transport) admit(ctx context.Context) error {
 	return nil
 }
 
-func (t *Transport) isServing() bool {
-	select {
-	case <-t.serving:
-		return true
-	default:
-		return false
-	}
-}
+func (t *Transport) isServing() bool { return notify.Closed(t.serving) }
 
 // Down reports whether a node seems unreachable: it has no connection and a dial has failed, or nothing has come from
 // it for 700 ms. The first question about a node starts a dial.
