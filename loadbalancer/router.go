@@ -130,7 +130,7 @@ func (r *Router) Write(ctx context.Context, partition int, c *fsm.Command) (repl
 	body := c.Append(appendWriteHeader(make([]byte, 0, 512), partition, frees))
 	err = r.route(ctx, partition, func(node ident.Node, local *replica.Replica) (err error) {
 		if node == r.cfg.Self {
-			reply, err = local.WriteEncoded(ctx, body[writeHeaderBytes:], frees)
+			reply, err = local.Write(ctx, body[writeHeaderBytes:], frees)
 		} else {
 			reply, err = r.forwardWrite(ctx, node, partition, body)
 		}

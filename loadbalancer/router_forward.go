@@ -103,14 +103,12 @@ func answerForwarded(req *transport.Request, local *replica.Replica, reply *fsm.
 func (r *Router) serveWrite(req *transport.Request) {
 	in := wire.NewReader(req.Body)
 	local := r.cfg.Host.Get(int(in.Byte()))
-	w := &replica.Write{Frees: in.Bool(), Command: in.Rest()}
+	w := &replica.Write{To: local, Frees: in.Bool(), Command: in.Rest()}
 	w.Done = func(reply *fsm.Reply, err error) { answerForwarded(req, local, reply, err) }
 	if err := in.Err(); err != nil {
 		w.Done(nil, err)
-	} else if local == nil {
-		w.Done(nil, consensus.ErrNotLeader)
-	} else if err := local.Submit(w); err != nil {
-		w.Done(nil, err)
+	} else {
+		w.Submit()
 	}
 }
 

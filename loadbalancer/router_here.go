@@ -44,44 +44,18 @@ func (r *Router) ReadHere(ctx context.Context, partitions []int, queries []fsm.Q
 // WriteHere applies a command on each of several partitions, and calls ended once for each, on the caller's goroutine. That
 // gets a reply or an error as from Write, or neither if nothing was applied and Write should be asked.
 func (r *Router) WriteHere(ctx context.Context, partitions []int, commands []fsm.Command, ended func(i int, reply *fsm.Reply, err error)) {
-	type outcome struct {
-		i     int
-		reply *fsm.Reply
-		err   error
-	}
-	writes, outcomes, open := make([]*replica.Write, len(commands)), make(chan outcome, len(commands)), 0
+	writes := make([]replica.Write, len(commands))
 	for i, partition := range partitions {
-		if local := r.leading(partition); local != nil && ctx.Err() == nil {
-			w := &replica.Write{
-				Command: commands[i].Append(make([]byte, 0, 64)), Frees: commands[i].Frees(),
-				Done: func(reply *fsm.Reply, err error) { outcomes <- outcome{i, reply, err} },
-			}
-			if local.Submit(w) == nil {
-				writes[i] = w
-				open++
-				continue
-			}
+		w := &writes[i]
+		if w.To = r.leading(partition); w.To != nil {
+			w.Command, w.Frees = commands[i].Append(make([]byte, 0, 64)), commands[i].Frees()
 		}
-		ended(i, nil, nil)
 	}
-	end := func(o outcome) {
-		if writes[o.i] = nil; o.err == nil || errors.Is(o.err, consensus.ErrNotLeader) {
-			ended(o.i, o.reply, nil)
+	replica.WriteAll(ctx, writes, func(i int, reply *fsm.Reply, err error) {
+		if errors.Is(err, consensus.ErrUnknown) {
+			ended(i, nil, unconfirmed(partitions[i]))
 		} else {
-			ended(o.i, nil, unconfirmed(partitions[o.i]))
+			ended(i, reply, nil)
 		}
-	}
-	for open > 0 && (ctx.Err() == nil || len(outcomes) > 0) {
-		select {
-		case o := <-outcomes:
-			end(o)
-			open--
-		case <-ctx.Done():
-		}
-	}
-	for i, w := range writes {
-		if w != nil {
-			end(outcome{i: i, err: w.Abandon()})
-		}
-	}
+	})
 }

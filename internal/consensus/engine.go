@@ -83,6 +83,7 @@ func (g *Group) start() error {
 		LeaderLeaseTimeout:       raftTimeout,
 		CommitTimeout:            commitNews,
 		MaxAppendEntries:         maxAppendEntries,
+		BatchApplyCh:             true,
 		SnapshotInterval:         24 * time.Hour,
 		SnapshotThreshold:        math.MaxUint64,
 		NoSnapshotRestoreOnStart: true,
@@ -159,9 +160,7 @@ func (e *engine) roster() *roster {
 func (e *engine) ask(command any) (any, error) {
 	replies := make(chan raft.RPCResponse, 1)
 	rpc := raft.RPC{Command: command, RespChan: replies}
-	select {
-	case e.inbox <- rpc:
-	default:
+	if !e.tryAsk(rpc) {
 		select {
 		case e.inbox <- rpc:
 		case <-time.After(raftTimeout): // or heartbeats would pile up for as long as a disk hangs
@@ -172,6 +171,16 @@ func (e *engine) ask(command any) (any, error) {
 	}
 	reply := <-replies // the main goroutine answers whatever it takes
 	return reply.Response, reply.Error
+}
+
+// tryAsk passes a request to Raft's main goroutine if that is idle.
+func (e *engine) tryAsk(rpc raft.RPC) bool {
+	select {
+	case e.inbox <- rpc:
+		return true
+	default:
+		return false
+	}
 }
 
 // ApplyBatch implements raft.BatchingFSM.

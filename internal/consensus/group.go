@@ -60,7 +60,7 @@ type Group struct {
 
 	mu      sync.Mutex
 	wg      sync.WaitGroup
-	pending map[ticket]chan outcome
+	pending []proposal
 	lag     lag // behind the leader
 }
 
@@ -70,8 +70,7 @@ func (h *Host) Open(cfg Config) (*Group, error) {
 		cfg.LogBytes = defaultLogBytes
 	}
 	g := &Group{
-		cfg: cfg, host: h, id: []byte(cfg.Self.String()), pending: map[ticket]chan outcome{},
-		logger: h.cfg.Logger.With("group", cfg.Group),
+		cfg: cfg, host: h, id: []byte(cfg.Self.String()), logger: h.cfg.Logger.With("group", cfg.Group),
 	}
 	g.leader.Store(&ident.Replica{})
 	g.ctx, g.cancel = context.WithCancel(h.ctx)
@@ -101,12 +100,24 @@ func (g *Group) hasOtherVoters() bool {
 
 // spawn runs work in a goroutine that Close waits for, unless the group is closed.
 func (g *Group) spawn(work func()) bool {
+	if !g.enter() {
+		return false
+	}
+	go func() {
+		defer g.wg.Done()
+		work()
+	}()
+	return true
+}
+
+// enter makes Close wait for a call of g.wg.Done, unless the group is closed.
+func (g *Group) enter() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {
 		return false
 	}
-	g.wg.Go(work)
+	g.wg.Add(1)
 	return true
 }
 

@@ -53,6 +53,7 @@ type Host struct {
 	// alert ends a doze of watchLeaders.
 	alert   chan struct{}
 	buffers sync.Pool // of *[]byte, for messages
+	express express
 
 	mu     sync.RWMutex
 	groups map[uint64]*Group // by serial
@@ -82,6 +83,7 @@ func NewHost(cfg HostConfig) *Host {
 		cfg.Busy = func() bool { return false }
 	}
 	h := &Host{cfg: cfg, alert: make(chan struct{}, 1), installs: make(chan struct{}, maxInstalls), groups: map[uint64]*Group{}, probes: map[ident.Node][]probe{}}
+	h.express.wake = make(chan struct{}, 1)
 	h.buffers.New = func() any { return new([]byte) }
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	cfg.Network.Handle(transport.MethodRaftUrgent, h.receive)
@@ -89,6 +91,7 @@ func NewHost(cfg HostConfig) *Host {
 	cfg.Network.Handle(transport.MethodConfirm, h.answerProbe)
 	cfg.Network.HandleStream(transport.MethodInstall, h.receiveInstall)
 	h.wg.Go(h.watchLeaders)
+	h.wg.Go(func() { h.express.run(h.ctx) })
 	return h
 }
 
@@ -112,6 +115,9 @@ func (h *Host) receive(req *transport.Request) {
 		return
 	}
 	g := h.group(m.to)
+	if g != nil && h.express.take(g, m, req) {
+		return
+	}
 	if g == nil || !g.spawn(func() {
 		a, err := g.receive(m)
 		req.Reply(a.encode(), err)

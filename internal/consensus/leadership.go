@@ -61,7 +61,7 @@ func (g *Group) beginLeadership(e *engine) {
 		if g.cfg.FirstEntry != nil {
 			first = g.cfg.FirstEntry()
 		}
-		l.submit(l.ctx, first, ticket{term: l.term})
+		l.submit(first, ticket{term: l.term})
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
@@ -16,12 +16,22 @@ const TicketBytes = 16
 // outrun and repeat.
 const installLogFactor = 8
 
+// maxOpen bounds a leader's open proposals. The library's queue has room for more, so handing one to it never waits.
+const maxOpen = maxAppendEntries / 2
+
 // ticket ends each entry, as two 64-bit integers, and lets its proposer recognise it.
 type ticket struct{ term, number uint64 }
 
-type outcome struct {
-	result any
-	err    error
+// proposal is an entry whose fate is not yet known.
+type proposal struct {
+	ticket
+	l    *leadership
+	done func(result any, err error)
+}
+
+func (p proposal) end(result any, err error) {
+	p.l.leave()
+	p.done(result, err)
 }
 
 func splitEntry(data []byte) (payload []byte, t ticket) {
@@ -41,6 +51,12 @@ func (g *Group) Propose(ctx context.Context, entry []byte) (any, error) {
 	return g.propose(ctx, entry, 0)
 }
 
+// Offer is Propose that waits only for the leader to admit the entry, for as long as ctx allows. It calls done once, on any
+// goroutine, with what Propose would return. done must not block.
+func (g *Group) Offer(ctx context.Context, entry []byte, done func(result any, err error)) {
+	g.offer(ctx, entry, 0, done)
+}
+
 // checkpointBit marks the ticket of an entry that only asks for Config.OnCheckpoint.
 const checkpointBit = 1 << 63
 
@@ -57,31 +73,44 @@ func isCheckpoint(l *raft.Log) bool {
 }
 
 func (g *Group) propose(ctx context.Context, entry []byte, flags uint64) (any, error) {
-	l, t, err := g.admit(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t.number |= flags
-	defer l.leave()
-	settled := make(chan outcome, 1)
-	g.mu.Lock()
-	g.pending[t] = settled
-	g.mu.Unlock()
-	// Checked after registering, because whatever settles a term's tickets comes after the end of its leadership.
-	err = ErrNotLeader
-	if l.ctx.Err() == nil {
-		l.submit(ctx, entry, t)
+	var result any
+	settled := make(chan error, 1)
+	g.offer(ctx, entry, flags, func(r any, err error) {
+		result = r
+		settled <- err
+	})
+	if len(settled) == 0 { // a refusal counts even if ctx has ended
 		select {
-		case o := <-settled:
-			return o.result, o.err
+		case err := <-settled:
+			return result, err
 		case <-ctx.Done():
-			err = ErrUnknown
+			return nil, ErrUnknown
 		}
 	}
+	err := <-settled
+	return result, err
+}
+
+func (g *Group) offer(ctx context.Context, entry []byte, flags uint64, done func(any, error)) {
+	l, t, err := g.admit(ctx)
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	t.number |= flags
+	p := proposal{t, l, done}
 	g.mu.Lock()
-	delete(g.pending, t)
+	// Checked under the lock, because whatever settles a term's tickets comes after the end of its leadership.
+	leading := l.ctx.Err() == nil
+	if leading {
+		g.pending = append(g.pending, p)
+	}
 	g.mu.Unlock()
-	return nil, err
+	if leading {
+		l.submit(entry, t)
+	} else {
+		p.end(nil, ErrNotLeader)
+	}
 }
 
 // admit waits until the leader may add to its log. The caller must leave afterwards.
@@ -90,7 +119,7 @@ func (g *Group) admit(ctx context.Context) (l *leadership, t ticket, err error) 
 		return nil, t, ErrNotLeader
 	}
 	err = l.until(ctx, func() bool {
-		if l.paused || !l.ready.Load() {
+		if !l.admits() {
 			return false
 		}
 		l.open++
@@ -101,30 +130,44 @@ func (g *Group) admit(ctx context.Context) (l *leadership, t ticket, err error) 
 	return l, t, err
 }
 
+// admits needs l.mu.
+func (l *leadership) admits() bool { return !l.paused && l.open < maxOpen && l.ready.Load() }
+
+// Admits reports whether an Offer just now would not have waited.
+func (g *Group) Admits() bool {
+	l := g.lead.Load()
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.admits()
+}
+
 func (l *leadership) leave() { l.update(func() { l.open-- }) }
 
 // submit hands an entry to Raft and drops the future.
-func (l *leadership) submit(ctx context.Context, entry []byte, t ticket) {
-	l.e.raft.Apply(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(entry, t.term), t.number), patience(ctx, 0))
+func (l *leadership) submit(entry []byte, t ticket) {
+	l.e.raft.Apply(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(entry, t.term), t.number), 0)
 }
 
-// patience returns the time left to ctx, in the library's form, or otherwise.
-func patience(ctx context.Context, otherwise time.Duration) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return max(time.Until(deadline), time.Millisecond)
+// claim removes a proposal that matches from those that are pending. The caller must end it.
+func (g *Group) claim(match func(ticket) bool) (p proposal, found bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.IndexFunc(g.pending, func(p proposal) bool { return match(p.ticket) })
+	if i < 0 {
+		return p, false
 	}
-	return otherwise
+	p = g.pending[i]
+	g.pending = slices.Delete(g.pending, i, i+1)
+	return p, true
 }
 
 // settle ends the proposals that match with err.
 func (g *Group) settle(match func(ticket) bool, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for t, settled := range g.pending {
-		if match(t) {
-			settled <- outcome{err: err}
-			delete(g.pending, t)
-		}
+	for p, found := g.claim(match); found; p, found = g.claim(match) {
+		p.end(nil, err)
 	}
 }
 
@@ -146,14 +189,11 @@ func (g *Group) apply(logs []*raft.Log) error {
 		tickets, results = append(tickets, t), append(results, m.index)
 	}
 
-	g.mu.Lock()
-	for i, t := range tickets {
-		if settled := g.pending[t]; settled != nil {
-			settled <- outcome{result: results[i]}
-			delete(g.pending, t)
+	for i, applied := range tickets {
+		if p, found := g.claim(func(t ticket) bool { return t == applied }); found {
+			p.end(results[i], nil)
 		}
 	}
-	g.mu.Unlock()
 	if m.term > before.term {
 		g.settle(func(t ticket) bool { return t.term < m.term }, ErrNotLeader)
 	}

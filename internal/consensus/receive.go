@@ -78,6 +78,16 @@ func (e *engine) applyLater() bool {
 }
 
 func (e *engine) receiveAppend(m *message) (answer, error) {
+	req, err := e.appendRequest(m)
+	if err != nil {
+		return answer{}, err
+	}
+	reply, err := e.ask(req)
+	return e.appendAnswer(m, reply, err)
+}
+
+// appendRequest puts an append or a heartbeat in the library's form. It does not wait.
+func (e *engine) appendRequest(m *message) (*raft.AppendEntriesRequest, error) {
 	g := e.g
 	req := &raft.AppendEntriesRequest{RPCHeader: m.header(), Term: m.term}
 	if m.kind == kindAppend {
@@ -94,11 +104,14 @@ func (e *engine) receiveAppend(m *message) (answer, error) {
 		}
 	}
 	if slices.ContainsFunc(req.Entries, isProposal) {
-		if err := g.roomToAppend(); err != nil {
-			return answer{}, err
-		}
+		return req, g.roomToAppend()
 	}
-	reply, err := e.ask(req)
+	return req, nil
+}
+
+// appendAnswer turns the library's reply into the answer, once what it stored is durable.
+func (e *engine) appendAnswer(m *message, reply any, err error) (answer, error) {
+	g := e.g
 	r, ok := reply.(*raft.AppendEntriesResponse)
 	if !ok {
 		return answer{}, err

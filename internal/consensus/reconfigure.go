@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/statenode/statenode/internal/ident"
 )
@@ -56,7 +57,10 @@ func (g *Group) Reconfigure(ctx context.Context, c Change) error {
 	if c.holds(m.members) {
 		return nil
 	}
-	r, id, wait := l.e.raft, serverID(c.Replica), patience(ctx, raftTimeout)
+	r, id, wait := l.e.raft, serverID(c.Replica), raftTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = max(time.Until(deadline), time.Millisecond) // the library takes 0 for no limit
+	}
 	switch {
 	case c.Kind == AddLearner:
 		r.AddNonvoter(id, address(c.Replica), c.IfIndex, wait)

@@ -235,14 +235,14 @@ func TestAnInstallOverAConflictingTailIsNotRepeated(t *testing.T) {
 	r.isolate(old)
 	ctx, cancel := context.WithCancel(t.Context())
 	var proposals sync.WaitGroup
-	for _, entry := range numbered("lost", 100) {
+	for _, entry := range numbered("lost", maxOpen) {
 		proposals.Go(func() { _, _ = old.Propose(ctx, []byte(entry)) })
 	}
-	eventually(t, "the old leader has a long tail", func() bool { _, last := old.log.bounds(); return last > 100 })
+	eventually(t, "the old leader has a long tail", func() bool { _, last := old.log.bounds(); return last > maxOpen })
 	cancel()
 	proposals.Wait()
 
-	want := numbered("kept", 40)
+	want := numbered("kept", maxOpen*2/3) // more than the log keeps, and fewer than the tail has
 	r.write(others, want...)
 	r.isolate()
 	r.await(want, old)

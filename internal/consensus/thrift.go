@@ -15,7 +15,7 @@ const (
 	// beat is the period of a node's heartbeats.
 	beat = raftTimeout / 4
 	// A voter that commits do not need rests for up to maxRests times restTime. Two of those are the most that a write is
-	// delayed when a voter that is needed stalls.
+	// delayed when a voter that is needed stalls. Rests end on a beat, so that all groups' appends share a packet and a sync.
 	restTime = 20 * time.Millisecond
 	maxRests = 5
 	// maxRestBytes is an append so large that gathering more would save nothing.
@@ -70,7 +70,7 @@ func (l *leadership) rest(p *peer) {
 		match, needed := p.match, l.paused || !l.storedWithout(p, seen)
 		l.mu.Unlock()
 		last, bytes := l.g.log.after(match)
-		if needed || last >= match+maxAppendEntries/2 || bytes > maxRestBytes || !l.g.host.cfg.Busy() || !notify.Sleep(p.ctx, restTime) {
+		if needed || last >= match+maxAppendEntries/2 || bytes > maxRestBytes || !l.g.host.cfg.Busy() || !notify.Sleep(p.ctx, notify.UntilBeat(restTime)) {
 			return
 		}
 		seen = last

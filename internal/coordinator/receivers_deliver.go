@@ -162,8 +162,12 @@ func (d *Data) LeadPartition(ctx context.Context, home int) {
 		if err == nil && len(reply.Pending) == 0 {
 			_, _ = d.cfg.Router.Await(ctx, home, reply.Version) // on failure the loop reads again
 		}
-		if !notify.Sleep(ctx, ackDelay) || len(reply.Pending) == 0 {
+		if len(reply.Pending) == 0 {
+			notify.Sleep(ctx, notify.UntilBeat(2*ackDelay)) // all partitions look together
 			continue
+		}
+		if !notify.Sleep(ctx, ackDelay) {
+			return
 		}
 		if err := d.acknowledge(ctx, home, reply.Pending); err != nil {
 			d.cfg.Logger.Debug("parts are not yet acknowledged", "partition", home, "error", err)
