@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/statenode/statenode/api"
+	"github.com/statenode/statenode/internal/notify"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	crowd     = 4
 	// maxGather ends a batch's wait for its turn, so that slow requests do not hold up the calls behind them.
 	maxGather = 20 * time.Millisecond
+	// maxLinger bounds the wait for a batch's callers to take their results, in case they keep the processors busy.
+	maxLinger = 250 * time.Microsecond
 
 	maxSharedOps     = 1024
 	maxSharedBytes   = 1 << 20
@@ -52,6 +55,9 @@ type sharedBatch struct {
 	done    chan struct{}
 	results []Result
 	err     error
+	// callers counts those who have yet to leave with their outcomes. The last pokes left.
+	callers atomic.Int32
+	left    chan struct{}
 }
 
 // lane returns the lane for requests like r. Reads have their own, as they need not wait for a disk.
@@ -84,6 +90,8 @@ func (l *lane) do(ctx context.Context, c *core, n *node, r *request, op *Op) (Re
 	b, place := l.open, len(l.open.ops)
 	b.ops = append(b.ops, *op)
 	b.bytes += op.Size()
+	b.callers.Add(1)
+	defer b.leave()
 	var full *sharedBatch
 	if len(b.ops) >= maxSharedOps || b.bytes >= maxSharedBytes {
 		full = l.seal()
@@ -111,7 +119,7 @@ func (l *lane) hasRoom() bool { return l.inFlight == 0 || l.inFlight < laneWidth
 
 // begin opens a batch. It needs l.mu.
 func (l *lane) begin(c *core, n *node, r *request) {
-	b := &sharedBatch{request: *r, ops: make([]Op, 0, l.lastSize+l.lastSize/4+1), done: make(chan struct{})}
+	b := &sharedBatch{request: *r, ops: make([]Op, 0, l.lastSize+l.lastSize/4+1), done: make(chan struct{}), left: make(chan struct{}, 1)}
 	b.timer = time.AfterFunc(c.gather, func() {
 		var late *sharedBatch
 		l.mu.Lock()
@@ -170,11 +178,25 @@ func (l *lane) start(c *core, n *node, b *sharedBatch) {
 			}
 			close(b.done)
 			if b.sent >= crowd {
-				runtime.Gosched() // Callers who come straight back then catch the next batch.
+				b.linger()
 			}
 			b = l.finish()
 		}
 	})
+}
+
+func (b *sharedBatch) leave() {
+	if b.callers.Add(-1) == 0 {
+		notify.Poke(b.left)
+	}
+}
+
+// linger lets the callers run, so that those who come straight back catch the next batch, and make it a quarter larger.
+func (b *sharedBatch) linger() {
+	select {
+	case <-b.left:
+	case <-time.After(maxLinger):
+	}
 }
 
 // result returns the outcome for the operation that joined the batch at place.

@@ -64,6 +64,7 @@ func (db *DB) appendRounds() {
 		case <-db.closing:
 			open = false
 		}
+		db.spacer.gather()
 		a.mu.Lock()
 		synced := a.synced
 		entries, a.entries, a.synced = a.entries, entries[:0], nil

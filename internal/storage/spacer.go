@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ const (
 	syncSpacing = 500 * time.Microsecond
 	busyAppends = 2
 	lull        = 100 * time.Millisecond
+	maxYields   = 8
 )
 
 // syncSpacer keeps syncs of the write-ahead log apart while many groups are writing, so that more of them share each. A
@@ -22,6 +24,18 @@ type syncSpacer struct {
 	synced time.Time
 	// mean is a moving average of appends per sync.
 	mean float64
+}
+
+// gather lets the goroutines that are about to append go first. A request to many groups wakes the appender with its first
+// entry, and the rest would wait for a second sync.
+func (s *syncSpacer) gather() {
+	if !s.busy(time.Now()) {
+		return
+	}
+	for seen, i := int64(0), 0; seen != s.appends.Load() && i < maxYields; i++ {
+		seen = s.appends.Load()
+		runtime.Gosched()
+	}
 }
 
 // interval is called after each sync, and returns how long the next must wait.
