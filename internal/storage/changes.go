@@ -47,45 +47,65 @@ func (c *change) addTo(b *pebble.Batch, s Space) error {
 type changeSet struct {
 	seed maphash.Seed
 	list []change
-	// places maps a key's hash, or the next number that is free, to its place in list.
-	places map[uint64]int32
+	// places is a hash table that is at most half full. A slot has the upper half of a key's hash, and then its place in list
+	// plus one. Go's map would take four misses of the processor's cache to reach it.
+	places []uint64
 	bytes  int
 }
 
-// find returns the key's change, if it has one, and its number in places.
-func (s *changeSet) find(key []byte) (*change, uint64) {
-	for hash := maphash.Bytes(s.seed, key); ; hash++ {
-		place, taken := s.places[hash]
-		if !taken {
-			return nil, hash
-		}
-		if c := &s.list[place]; bytes.Equal(c.key(), key) {
-			return c, hash
+const minPlaces = 16
+
+// slot returns the first slot for a hash that is free or matches.
+func (s *changeSet) slot(hash uint64, matches func(*change) bool) *uint64 {
+	for i := hash >> 32; ; i++ {
+		slot := &s.places[i&uint64(len(s.places)-1)]
+		if *slot == 0 || *slot>>32 == hash>>32 && matches(&s.list[uint32(*slot)-1]) {
+			return slot
 		}
 	}
 }
 
+// find returns the key's slot, which is 0 if it has no change, and its hash.
+func (s *changeSet) find(key []byte) (slot *uint64, hash uint64) {
+	hash = maphash.Bytes(s.seed, key)
+	return s.slot(hash, func(c *change) bool { return bytes.Equal(c.key(), key) }), hash
+}
+
 func (s *changeSet) get(key []byte) (change, bool) {
 	if len(s.list) > 0 {
-		if c, _ := s.find(key); c != nil {
-			return *c, true
+		if slot, _ := s.find(key); *slot != 0 {
+			return s.list[uint32(*slot)-1], true
 		}
 	}
 	return change{}, false
 }
 
 func (s *changeSet) add(changes []change) {
-	if s.places == nil {
-		s.seed, s.places = maphash.MakeSeed(), map[uint64]int32{}
-	}
 	for _, c := range changes {
+		if 2*len(s.list) >= len(s.places) {
+			s.grow()
+		}
 		s.bytes += c.size()
-		if old, hash := s.find(c.key()); old != nil {
+		if slot, hash := s.find(c.key()); *slot != 0 {
+			old := &s.list[uint32(*slot)-1]
 			s.bytes -= old.size()
 			*old = c
 		} else {
-			s.places[hash] = int32(len(s.list))
 			s.list = append(s.list, c)
+			*slot = hash>>32<<32 | uint64(len(s.list))
+		}
+	}
+}
+
+func (s *changeSet) grow() {
+	old := s.places
+	if old == nil {
+		s.seed = maphash.MakeSeed()
+	}
+	s.places = make([]uint64, max(2*len(old), minPlaces))
+	for _, slot := range old {
+		if slot != 0 {
+			*s.slot(slot, func(*change) bool { return false }) = slot
 		}
 	}
 }
