@@ -38,6 +38,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			continue
 		}
 		c := &conn{Conn: l.sockets.Wrap(raw), server: l.server, excess: open >= limit}
+		c.cork.W = patientWriter{c}
 		l.server.conns.add(c)
 		return c, nil
 	}
@@ -48,6 +49,7 @@ type conn struct {
 	net.Conn
 	server *Server
 	excess bool
+	cork   socket.Cork
 	// owed is set from a request's acceptance until its reply has been written. A watch is owed nothing.
 	owed atomic.Bool
 }
@@ -72,7 +74,12 @@ func (s *Server) connState(c net.Conn, state http.ConnState) {
 	}
 }
 
-func (c *conn) Write(p []byte) (written int, err error) {
+func (c *conn) Write(p []byte) (int, error) { return c.cork.Write(p) }
+
+// patientWriter writes for as long as the client keeps reading.
+type patientWriter struct{ *conn }
+
+func (c patientWriter) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		c.armWrite()
 		var n int

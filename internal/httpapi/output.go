@@ -21,6 +21,8 @@ const (
 
 	// maxPooledBuffer keeps one huge reply from staying in memory.
 	maxPooledBuffer = 1 << 20
+	// net/http sends the first 4 KiB of a reply by themselves. Up to maxJoined, a copy costs less than a second packet.
+	minJoined, maxJoined = 3 << 10, 64 << 10
 )
 
 // send writes a whole reply. It can refuse a large one for lack of memory, but never the reply to a write.
@@ -38,7 +40,17 @@ func (c *call) send(status int, contentType string, body []byte) error {
 		h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(body) // the connection keeps the account of failures
+	// The connection keeps the account of failures.
+	if len(body) < minJoined || len(body) > maxJoined {
+		_, _ = c.w.Write(body)
+		return nil
+	}
+	buf := c.buffers.Get().(*[]byte)
+	defer c.recycle(buf)
+	_, _ = c.conn.cork.Join(buf, func() {
+		_, _ = c.w.Write(body)
+		_ = http.NewResponseController(c.w).Flush()
+	})
 	return nil
 }
 

@@ -8,10 +8,10 @@ import (
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	"github.com/statenode/statenode/internal/ident"
+	"github.com/statenode/statenode/internal/socket"
 )
 
 var errReplaced = errors.New("the peer has opened a new connection")
@@ -35,17 +35,16 @@ type link struct {
 	dialled bool
 }
 
-func (t *Transport) newLink(socket net.Conn) *link {
-	socket = t.sockets.Wrap(socket)
-	l := &link{socket: &corkedConn{Conn: socket}}
-	l.stream = socket
+func (t *Transport) newLink(conn net.Conn) *link {
+	conn = t.sockets.Wrap(conn)
+	l := &link{socket: &corkedConn{Conn: conn, cork: socket.Cork{W: conn}}, stream: conn}
 	l.frames.r = bufio.NewReaderSize(l, pieceSize)
 	ctx, cancel := context.WithCancelCause(t.linger)
 	l.ctx, l.close = ctx, func(cause error) {
 		cancel(cause)
-		_ = socket.Close()
+		_ = conn.Close()
 	}
-	context.AfterFunc(ctx, func() { _ = socket.Close() })
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	return l
 }
 
@@ -88,9 +87,7 @@ func (l *link) Write(p []byte) (n int, err error) {
 		n, err = l.stream.Write(p)
 		return n, l.explain(err)
 	}
-	l.socket.cork()
-	n, err = l.stream.Write(p)
-	sent, flushErr := l.socket.flush()
+	sent, flushErr := l.socket.cork.Join(&l.socket.held, func() { n, err = l.stream.Write(p) })
 	return min(n, sent), l.explain(errors.Join(err, flushErr))
 }
 
@@ -101,34 +98,11 @@ func (l *link) closeWrite() {
 	}
 }
 
-// corkedConn gathers TLS records, which crypto/tls would write 16 KiB at a time.
+// corkedConn can gather TLS records, which crypto/tls would write 16 KiB at a time.
 type corkedConn struct {
 	net.Conn
-
-	mu     sync.Mutex // TLS also writes while it reads
-	corked bool
-	held   []byte
+	cork socket.Cork
+	held []byte
 }
 
-func (c *corkedConn) cork() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.corked, c.held = true, c.held[:0]
-}
-
-func (c *corkedConn) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.corked {
-		return c.Conn.Write(p)
-	}
-	c.held = append(c.held, p...)
-	return len(p), nil
-}
-
-func (c *corkedConn) flush() (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.corked = false
-	return c.Conn.Write(c.held)
-}
+func (c *corkedConn) Write(p []byte) (int, error) { return c.cork.Write(p) }
