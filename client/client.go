@@ -80,7 +80,8 @@ type core struct {
 	transport *http.Transport
 	seeds     []*node
 	// spread makes different clients prefer different nodes.
-	spread int
+	spread  int
+	convoys [classes]convoy
 
 	layout atomic.Pointer[layout]
 	// used says that a call was routed since the last refresh; refresh asks for one now.

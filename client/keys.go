@@ -78,7 +78,7 @@ func (c *Client) Do(ctx context.Context, op Op) (Result, error) {
 		var res Result
 		if alone || leaderless { // A partition that has no leader would hold up the rest of a batch.
 			res, err = c.sendOne(ctx, n, r, op)
-		} else if res, err = n.lane(&r).do(ctx, c.core, n, &r, &op); errors.Is(err, errSendAlone) {
+		} else if res, err = n.lanes[r.class()].do(ctx, c.core, n, &r, &op); errors.Is(err, errSendAlone) {
 			alone = true
 			continue
 		}

@@ -60,15 +60,24 @@ type sharedBatch struct {
 	left    chan struct{}
 }
 
-// lane returns the lane for requests like r. Reads have their own, as they need not wait for a disk.
-func (n *node) lane(r *request) *lane {
+// class is a kind of call with lanes of its own. Reads have theirs, as they need not wait for a disk.
+type class int
+
+const (
+	reads class = iota
+	staleReads
+	writes
+	classes
+)
+
+func (r *request) class() class {
 	switch {
 	case r.write:
-		return &n.writes
+		return writes
 	case r.stale:
-		return &n.staleReads
+		return staleReads
 	}
-	return &n.reads
+	return reads
 }
 
 // do makes one attempt at op.
@@ -171,18 +180,32 @@ func (l *lane) start(c *core, n *node, b *sharedBatch) {
 		return
 	}
 	c.spawn(func() {
-		for b := b; b != nil; {
-			if b.sent > 0 {
-				reply, err := c.sendOps(c.ctx, n, &b.request, b.sent)
-				b.results, b.err = reply.Results, err
-			}
-			close(b.done)
-			if b.sent >= crowd {
-				b.linger()
-			}
-			b = l.finish()
+		for b := b; b != nil; b = l.finish() {
+			b.send(c, n)
 		}
 	})
+}
+
+// send returns when the lane's next batch should go.
+func (b *sharedBatch) send(c *core, n *node) {
+	if b.sent == 0 {
+		close(b.done)
+		return
+	}
+	convoy, began := &c.convoys[b.request.class()], time.Now()
+	if b.sent >= minConvoy {
+		convoy.depart()
+	}
+	reply, err := c.sendOps(c.ctx, n, &b.request, b.sent)
+	b.results, b.err = reply.Results, err
+	close(b.done)
+	took := time.Since(began)
+	if b.sent >= crowd {
+		b.linger()
+	}
+	if b.sent >= minConvoy {
+		convoy.arrive(min(took, c.gather))
+	}
 }
 
 func (b *sharedBatch) leave() {
@@ -191,7 +214,7 @@ func (b *sharedBatch) leave() {
 	}
 }
 
-// linger lets the callers run, so that those who come straight back catch the next batch, and make it a quarter larger.
+// linger lets the callers run, so that those who come straight back catch the next batch.
 func (b *sharedBatch) linger() {
 	select {
 	case <-b.left:

@@ -53,7 +53,7 @@ func (j *jam) put(ctx context.Context, key string) <-chan error {
 		}
 		done <- err
 	}()
-	l := &j.seeds[0].writes
+	l := &j.seeds[0].lanes[writes]
 	eventually(j.t, key+" is queued", func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()

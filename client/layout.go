@@ -26,7 +26,7 @@ type node struct {
 	// name is what the node last called itself. Only discover uses it.
 	name string
 
-	writes, reads, staleReads lane
+	lanes [classes]lane
 }
 
 // layout is an immutable guess at where things are. A wrong one costs a hop, since any node answers any request.
