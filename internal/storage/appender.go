@@ -25,10 +25,12 @@ const (
 // appender stores the entries of all logs in rounds. What arrives during one round's sync is the next, which is one Pebble
 // batch in key order. That costs far less than a batch for each log.
 type appender struct {
-	wake chan struct{}
+	// wake tells that the next round has entries, and ample that it has ampleAppends.
+	wake, ample chan struct{}
 
 	mu      sync.Mutex
 	entries []appended
+	appends int
 	// synced is closed when entries are durable. It is nil if there are none.
 	synced chan struct{}
 }
@@ -47,6 +49,9 @@ func (db *DB) append(serial uint64, entries []*raft.Log) <-chan struct{} {
 	defer a.mu.Unlock()
 	for _, e := range entries {
 		a.entries = append(a.entries, appended{serial, e.Index, e.Term, e.Type, e.Data})
+	}
+	if a.appends++; a.appends == ampleAppends {
+		notify.Poke(a.ample)
 	}
 	if a.synced == nil {
 		a.synced = make(chan struct{})
@@ -67,7 +72,11 @@ func (db *DB) appendRounds() {
 		db.spacer.gather()
 		a.mu.Lock()
 		synced := a.synced
-		entries, a.entries, a.synced = a.entries, entries[:0], nil
+		entries, a.entries, a.appends, a.synced = a.entries, entries[:0], 0, nil
+		select {
+		case <-a.ample: // of this round
+		default:
+		}
 		a.mu.Unlock()
 		if synced == nil {
 			continue
@@ -77,7 +86,12 @@ func (db *DB) appendRounds() {
 		}
 		close(synced)
 		clear(entries)
-		time.Sleep(db.spacer.interval(time.Now()))
+		if pause := db.spacer.interval(time.Now()); pause > 0 {
+			select {
+			case <-time.After(pause):
+			case <-a.ample:
+			}
+		}
 	}
 }
 

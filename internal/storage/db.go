@@ -114,7 +114,7 @@ func Open(o Options) (*DB, error) {
 	db := &DB{
 		dir: o.Dir, rows: newRowCache(), logger: logger{log: o.Logger, lastError: new(atomic.Int64)},
 		unsettled: make(chan struct{}, 1), nearlyFull: make(chan struct{}, 1), closing: make(chan struct{}),
-		appender: appender{wake: make(chan struct{}, 1)},
+		appender: appender{wake: make(chan struct{}, 1), ample: make(chan struct{}, 1)},
 		spaces:   map[uint32]Space{}, released: map[uint64]uint64{},
 	}
 	db.options = pebbleOptions(o, db.logger)

@@ -7,12 +7,14 @@ import (
 	"time"
 )
 
-// Syncs are syncSpacing apart while each covers busyAppends on average. A lull ends that at once.
+// Syncs are syncSpacing apart while each covers busyAppends on average. A lull ends that at once, and ampleAppends
+// are worth a sync at any time.
 const (
-	syncSpacing = 500 * time.Microsecond
-	busyAppends = 2
-	lull        = 100 * time.Millisecond
-	maxYields   = 8
+	syncSpacing  = 500 * time.Microsecond
+	busyAppends  = 2
+	lull         = 100 * time.Millisecond
+	ampleAppends = 2 * busyAppends
+	maxYields    = 8
 )
 
 // syncSpacer keeps syncs of the write-ahead log apart while many groups are writing, so that more of them share each. A
