@@ -12,35 +12,43 @@ const minConvoy = 2 * crowd
 // together each take all that is theirs. That makes batches a third larger, and writes to different nodes share their syncs.
 type convoy struct {
 	mu sync.Mutex
-	// away counts the requests that are in flight. gate, unless nil, holds back the lanes whose requests have ended.
+	// trip is nil unless one is under way.
+	trip *trip
+}
+
+// trip is the requests that lanes wait for together.
+type trip struct {
 	away int
-	gate chan struct{}
+	over chan struct{}
 }
 
-func (c *convoy) depart() {
+func (c *convoy) depart() *trip {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.away++
-}
-
-// arrive ends a request, and waits for the others, for patience at most. Whoever stops waiting takes the rest along.
-func (c *convoy) arrive(patience time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.gate == nil {
-		c.gate = make(chan struct{})
+	if c.trip == nil {
+		c.trip = &trip{over: make(chan struct{})}
 	}
-	gate := c.gate
-	if c.away--; c.away > 0 {
+	c.trip.away++
+	return c.trip
+}
+
+// arrive ends a request of own, and waits for the present trip, for patience at most. That ends the trip for all, so a
+// slow node's request holds the others up only once.
+func (c *convoy) arrive(own *trip, patience time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	own.away--
+	t := c.trip
+	if t != nil && t.away > 0 {
 		c.mu.Unlock()
 		select {
-		case <-gate:
+		case <-t.over:
 		case <-time.After(patience):
 		}
 		c.mu.Lock()
 	}
-	if c.gate == gate {
-		close(gate)
-		c.gate = nil
+	if t != nil && c.trip == t {
+		close(t.over)
+		c.trip = nil
 	}
 }

@@ -21,7 +21,7 @@ const (
 	// maxGather ends a batch's wait for its turn, so that slow requests do not hold up the calls behind them.
 	maxGather = 20 * time.Millisecond
 	// maxLinger bounds the wait for a batch's callers to take their results, in case they keep the processors busy.
-	maxLinger = 250 * time.Microsecond
+	maxLinger = time.Millisecond
 
 	maxSharedOps     = 1024
 	maxSharedBytes   = 1 << 20
@@ -193,8 +193,9 @@ func (b *sharedBatch) send(c *core, n *node) {
 		return
 	}
 	convoy, began := &c.convoys[b.request.class()], time.Now()
+	var own *trip
 	if b.sent >= minConvoy {
-		convoy.depart()
+		own = convoy.depart()
 	}
 	reply, err := c.sendOps(c.ctx, n, &b.request, b.sent)
 	b.results, b.err = reply.Results, err
@@ -203,8 +204,8 @@ func (b *sharedBatch) send(c *core, n *node) {
 	if b.sent >= crowd {
 		b.linger()
 	}
-	if b.sent >= minConvoy {
-		convoy.arrive(min(took, c.gather))
+	if own != nil {
+		convoy.arrive(own, min(2*took, c.gather))
 	}
 }
 
