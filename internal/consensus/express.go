@@ -39,6 +39,7 @@ func (x *express) take(g *Group, m *message, req *transport.Request) bool {
 	}
 	replies := make(chan raft.RPCResponse, 1)
 	if request, err := e.appendRequest(m); err != nil || !e.tryAsk(raft.RPC{Command: request, RespChan: replies}) {
+		e.commitNews.Store(nil) // the request may have had news, which the next must then carry
 		g.wg.Done()
 		return false
 	}
@@ -51,7 +52,7 @@ func (x *express) take(g *Group, m *message, req *transport.Request) bool {
 
 // isSteady reports whether m continues a partition's log in the present term, while its machine keeps up.
 func (g *Group) isSteady(m *message) bool {
-	if m.kind != kindAppend || g.cfg.Group == ident.Catalog || m.term != g.ballot.term.Load() {
+	if len(m.entries) == 0 || m.kind != kindAppend || g.cfg.Group == ident.Catalog || m.term != g.ballot.term.Load() {
 		return false
 	}
 	_, last := g.log.bounds()

@@ -27,7 +27,9 @@ const (
 // A writer that finds it idle proposes by itself, and the apply hands out the replies, since waking the queue's goroutine
 // for both would cost more than the rest of the work here. That goroutine proposes what has gathered, and the ticks.
 type queue struct {
-	r    *Replica
+	r *Replica
+	// ctx ends with the leadership.
+	ctx  context.Context
 	wake chan struct{}
 	// end is q.settle, bound once.
 	end func(result any, err error)
@@ -59,14 +61,14 @@ func (r *Replica) leadWhenElected() {
 
 // lead serves one leadership.
 func (r *Replica) lead(ctx context.Context) {
-	q := &queue{r: r, wake: make(chan struct{}, 1)}
+	q := &queue{r: r, ctx: ctx, wake: make(chan struct{}, 1)}
 	q.end = q.settle
 	r.queue.Store(q)
 	r.serving.Broadcast()
 	for _, duty := range r.host.duties {
 		r.wg.Go(func() { duty(ctx, r) })
 	}
-	q.run(ctx)
+	q.run()
 	r.queue.Store(nil)
 	q.mu.Lock()
 	q.closed = true
@@ -80,11 +82,11 @@ func (r *Replica) lead(ctx context.Context) {
 // Serving returns a channel that is closed when the replica next starts to take writes.
 func (r *Replica) Serving() <-chan struct{} { return r.serving.Wait() }
 
-func (q *queue) run(ctx context.Context) {
+func (q *queue) run() {
 	timer := time.NewTimer(maxTickWait)
 	defer timer.Stop()
-	for ctx.Err() == nil {
-		q.propose(ctx)
+	for q.ctx.Err() == nil {
+		q.propose()
 		q.mu.Lock()
 		if q.alarm = 0; !q.busy {
 			q.alarm = q.r.nextDue()
@@ -96,7 +98,7 @@ func (q *queue) run(ctx context.Context) {
 		select {
 		case <-q.wake:
 		case <-timer.C:
-		case <-ctx.Done():
+		case <-q.ctx.Done():
 		}
 	}
 }
@@ -138,7 +140,7 @@ func (q *queue) take(writes []*Write, limit int64) []*Write {
 }
 
 // propose logs the writes that wait, and a tick if something is due, unless an entry is on its way.
-func (q *queue) propose(ctx context.Context) {
+func (q *queue) propose() {
 	r := q.r
 	q.mu.Lock()
 	if q.busy || q.closed {
@@ -162,7 +164,7 @@ func (q *queue) propose(ctx context.Context) {
 		commands = append(commands, fsm.Tick().Append(nil))
 	}
 	r.proposing.Add(1)
-	r.group.Offer(ctx, fsm.AppendEntry(make([]byte, 0, size), now, commands), q.end)
+	r.group.Offer(q.ctx, fsm.AppendEntry(make([]byte, 0, size), now, commands), q.end)
 }
 
 // settle answers the writes of the entry that was on its way. That may be long after the leadership has ended.

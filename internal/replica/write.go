@@ -108,7 +108,7 @@ func WriteAll(ctx context.Context, writes []Write, ended func(i int, reply *fsm.
 		switch q := w.enqueue(); {
 		case q == nil:
 		case w.To.group.Admits():
-			q.propose(ctx)
+			q.propose()
 		default:
 			notify.Poke(q.wake) // or a handover would hold up the other writes
 		}
