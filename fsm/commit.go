@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/statenode/statenode/api"
@@ -80,7 +81,7 @@ func (t *txn) commit(c *Command) Reply {
 	for i := range c.Ops {
 		op := &c.Ops[i]
 		writes = writes || op.Kind.Writes()
-		if (op.HasIfVersion || op.Kind == api.OpGet || op.Kind == api.OpAdd) && !t.away(c, i) {
+		if (op.HasIfVersion || op.Kind == api.OpGet || c.mayOverflow(i)) && !t.away(c, i) {
 			lastFallible = i
 		}
 	}
@@ -101,6 +102,14 @@ func (t *txn) commit(c *Command) Reply {
 	}
 	t.settle()
 	return Reply{Results: results}
+}
+
+// mayOverflow is true of an add, unless it sets a counter by following that counter's delete.
+func (c *Command) mayOverflow(i int) bool {
+	if op := &c.Ops[i]; op.Kind != api.OpAdd || i == 0 {
+		return op.Kind == api.OpAdd
+	}
+	return c.Ops[i-1].Kind != api.OpDelete || c.StoreIDs[i-1] != c.StoreIDs[i] || !bytes.Equal(c.Ops[i-1].Key, c.Ops[i].Key)
 }
 
 func (t *txn) runOp(s *store, op *api.Op, res *api.Result, left *allowance) *api.Error {

@@ -16,7 +16,7 @@ const failOnOverflow, saturate onOverflow = false, true
 // blind reports whether op can be written with no read: nothing depends on what it replaces.
 func (s *store) blind(op *api.Op) bool {
 	return (op.Kind == api.OpPut || op.Kind == api.OpDelete) && !op.HasIfVersion && op.TTL == 0 && op.Expires == 0 &&
-		s.Kind == api.KindValue && s.TTL == 0 && s.History == 0 && len(s.deadlineFrom) == 0
+		!s.collection() && s.TTL == 0 && s.History == 0 && len(s.deadlineFrom) == 0
 }
 
 // write runs a writing operation that admit has passed, under the current version. If it fails it has written nothing.
