@@ -57,6 +57,29 @@ func TestAProposalLearnsItsFateAfterLeadershipIsLost(t *testing.T) {
 	}
 }
 
+func TestOffersDoNotWaitForAHungDisk(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, 0, 0)
+	leader, _ := r.leader(r.nodes)
+	want, fates := numbered("e", maxOpen), make(chan error, maxOpen)
+	leader.disk.syncing.Lock()
+	for _, entry := range want {
+		leader.Offer(t.Context(), []byte(entry), func(_ any, err error) { fates <- err })
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), restTime)
+	defer cancel()
+	leader.Offer(ctx, []byte("too many"), func(_ any, err error) {
+		if !errors.Is(err, ErrNotLeader) {
+			t.Errorf("an entry past the limit got %v", err)
+		}
+	})
+	leader.disk.syncing.Unlock()
+	for range want {
+		r.check(<-fates)
+	}
+	r.await(want, leader)
+}
+
 func TestTransfersUnderWritesLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3, 0, 0)

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -141,6 +142,21 @@ func TestTTLSwitchesOnAndOffAcrossARestartAMoveAndARestore(t *testing.T) {
 	c.expectGenerations("65 minutes after the second switch", map[string]int{"own": 100, "last": 100})
 	c.step(clock, 600*minute)
 	c.expectGenerations("at the end", map[string]int{})
+}
+
+func TestALoneWriteExpiresWithNoOtherAfterIt(t *testing.T) {
+	t.Parallel()
+	c := startWithSpare(t, new(steppedClock).set)
+	c.create(api.Store{Name: "s"})
+	for range 3 { // a new leader looks once by itself
+		c.batch(client.PutOp("s", "k", nil, client.TTL(50*time.Millisecond)))
+		clustertest.Eventually(t, func() error {
+			if c.batch(client.GetOp("s", "k"))[0].Found {
+				return errors.New("the key is still there")
+			}
+			return nil
+		})
+	}
 }
 
 func TestOneWrongClockExpiresNothingEarly(t *testing.T) {
