@@ -22,19 +22,23 @@ func TestAProposalLearnsItsFateAfterLeadershipIsLost(t *testing.T) {
 	t.Parallel()
 	for _, reached := range []bool{false, true} {
 		r := newRig(t, 3, 0, 0)
-		old, others := r.leader(r.nodes)
 		r.write(r.nodes, "first")
 		r.await([]string{"first"}, r.nodes...)
-		r.interceptWith(func(from, _ ident.Node, m transport.Method, pass func() ([]byte, error)) ([]byte, error) {
+		old, others := r.leader(r.nodes)
+		_, last := old.log.bounds()
+		r.interceptWith(func(from, to ident.Node, m transport.Method, pass func() ([]byte, error)) ([]byte, error) {
 			if from != old.id.Node || m != transport.MethodRaftAppend {
 				return pass()
 			}
 			if reached {
-				_, _ = pass()
+				// An earlier append must be answered, or the leader would repeat that and never send the entry.
+				reply, err := pass()
+				if _, now := r.nodes[to-1].log.bounds(); now <= last {
+					return reply, err
+				}
 			}
 			return nil, transport.ErrLost
 		})
-		_, last := old.log.bounds()
 		fate := make(chan error, 1)
 		go func() {
 			_, err := old.Propose(t.Context(), []byte("open"))
