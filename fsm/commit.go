@@ -106,10 +106,12 @@ func (t *txn) commit(c *Command) Reply {
 
 // mayOverflow is true of an add, unless it sets a counter by following that counter's delete.
 func (c *Command) mayOverflow(i int) bool {
-	if op := &c.Ops[i]; op.Kind != api.OpAdd || i == 0 {
-		return op.Kind == api.OpAdd
+	if c.Ops[i].Kind != api.OpAdd {
+		return false
 	}
-	return c.Ops[i-1].Kind != api.OpDelete || c.StoreIDs[i-1] != c.StoreIDs[i] || !bytes.Equal(c.Ops[i-1].Key, c.Ops[i].Key)
+	followsDelete := i > 0 && c.Ops[i-1].Kind == api.OpDelete &&
+		c.StoreIDs[i-1] == c.StoreIDs[i] && bytes.Equal(c.Ops[i-1].Key, c.Ops[i].Key)
+	return !followsDelete
 }
 
 func (t *txn) runOp(s *store, op *api.Op, res *api.Result, left *allowance) *api.Error {
